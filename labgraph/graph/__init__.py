@@ -1,0 +1,1 @@
+"""Types, nodes, source positions, traversal, the rewrite engine, diagnostics and text printing."""

@@ -1,0 +1,65 @@
+"""Where a node came from. Recorded cheaply here; `source.py` turns it into lines and names."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import CodeType, FrameType
+from typing import Literal, NamedTuple
+
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+MAXIMUM_FRAMES = 12
+
+Phase = Literal["forward", "backward"]
+
+
+class Origin(NamedTuple):
+    """The frames outside labgraph that made a node, innermost first, as (code, instruction offset)."""
+
+    frames: tuple[tuple[CodeType, int], ...]
+    phase: Phase = "forward"
+    groups: tuple[str, ...] = ()
+
+
+_inherited: ContextVar[Origin | None] = ContextVar("inherited_origin", default=None)
+_groups: ContextVar[tuple[str, ...]] = ContextVar("groups", default=())
+
+
+def current_origin() -> Origin:
+    """The origin of a node that is made now."""
+    inherited = _inherited.get()
+    if inherited is not None:
+        return inherited
+    frames: list[tuple[CodeType, int]] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and len(frames) < MAXIMUM_FRAMES:
+        code = frame.f_code
+        if not code.co_filename.startswith(PACKAGE_FOLDER):
+            frames.append((code, frame.f_lasti))
+            if code.co_name == "<module>":
+                break
+        frame = frame.f_back
+    return Origin(tuple(frames), "forward", _groups.get())
+
+
+@contextmanager
+def inheriting(origin: Origin | None) -> Iterator[None]:
+    """Give every node made in the block this origin. The rewrite and gradient drivers use it."""
+    token = _inherited.set(origin)
+    try:
+        yield
+    finally:
+        _inherited.reset(token)
+
+
+@contextmanager
+def group(label: str) -> Iterator[None]:
+    """Label the nodes made in the block, so that the inspector folds them into one box."""
+    token = _groups.set((*_groups.get(), label))
+    try:
+        yield
+    finally:
+        _groups.reset(token)

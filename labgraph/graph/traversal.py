@@ -1,0 +1,55 @@
+"""Walking and rebuilding graphs. Nothing here recurses, so depth is no limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.origin import inheriting
+from labgraph.graph.postorder import postorder
+
+
+def toposort(outputs: Iterable[Variable], stop: Collection[Variable] = frozenset()) -> list[Node]:
+    """The nodes that the outputs need, producers first. `stop`, a set or dict, is treated as leaves."""
+
+    def owners(variables: Iterable[Variable]) -> list[Node]:
+        return [v.owner for v in variables if v.owner is not None and v not in stop]
+
+    return postorder(owners(outputs), lambda node: owners(node.inputs))
+
+
+def leaves(outputs: Sequence[Variable], stop: Collection[Variable] = frozenset()) -> list[Variable]:
+    """The ownerless (or stopped) variables that the outputs need, in order of first use."""
+    used = [variable for node in toposort(outputs, stop) for variable in node.inputs]
+    return list(dict.fromkeys(v for v in (*used, *outputs) if v.owner is None or v in stop))
+
+
+def reapply(node: Node, inputs: Sequence[Variable]) -> Sequence[Variable]:
+    """The node's outputs for other inputs, with its origin and names."""
+    if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
+        return node.outputs
+    with inheriting(node.origin):
+        outputs = Node(node.op, inputs).outputs
+    for new, old in zip(outputs, node.outputs, strict=True):
+        new.name = old.name
+    return outputs
+
+
+def rebuild(
+    outputs: Sequence[Variable],
+    replacements: Mapping[Variable, Variable],
+    visit: Callable[[Node, Sequence[Variable]], Sequence[Variable]] = reapply,
+) -> dict[Variable, Variable]:
+    """Map each computed variable to its copy under the replacements; `visit` makes each node anew."""
+    copies = dict(replacements)
+    for node in toposort(outputs, replacements):
+        results = visit(node, [copies.get(variable, variable) for variable in node.inputs])
+        for old, new in zip(node.outputs, results, strict=True):
+            copies.setdefault(old, new)
+    return copies
+
+
+def substitute(outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]) -> list[Variable]:
+    """The outputs, computed from the replacements."""
+    copies = rebuild(outputs, replacements)
+    return [copies.get(output, output) for output in outputs]

@@ -17,6 +17,7 @@ and a Python number takes the dtype of the other operand.
 | `cast` | as NumPy's `astype`; a float that the integer cannot hold gives some integer |
 | `bitcast` | the same bits as another dtype of that width |
 | `call` | the C library function `detail`, by its float64 name (`erf`, `lgamma`) |
+| `patch` | rare, fast, *arguments: `fast`, but where `rare` holds the C function `detail` of the arguments |
 """
 
 from __future__ import annotations
@@ -147,6 +148,11 @@ def call(function: str, *operands: Operand) -> Scalar:
     """A function of the C library, which runs a lane at a time."""
     scalars = _unify(operands)
     return Scalar("call", scalars[0].dtype, scalars, function)
+
+
+def patch(rare: Scalar, fast: Scalar, function: str, *arguments: Scalar) -> Scalar:
+    """`fast`, or the C library's answer in the lanes that are `rare`. Costs one branch when none is."""
+    return Scalar("patch", fast.dtype, (rare, fast, *arguments), function)
 
 
 def in_order(results: Iterable[Scalar]) -> list[Scalar]:

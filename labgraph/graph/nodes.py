@@ -3,29 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, ClassVar
 
+from labgraph.graph.errors import GraphError
 from labgraph.graph.operators import Operators
 from labgraph.graph.origin import Origin, current_origin
 from labgraph.graph.types import Array, TensorType
+
+next_serial = count(1).__next__
 
 
 class Variable(Operators):
     """A symbolic array. One with no owner is a leaf: an input, a constant or a shared variable.
 
     `known` is the value of a scalar that follows from constants and declared lengths alone.
+    `serial` orders variables by creation, which tells a scan what its step made. `result_path` is a
+    variable's place within the value that its expression returned, which picks its Python name.
     """
 
     known: int | float | None = None
+    result_path: tuple[int, ...] = ()
 
     def __init__(
         self, type: TensorType, name: str | None = None, owner: Node | None = None, index: int = 0
     ) -> None:
         self.type = type
-        self.name = name
+        self.declared_name = name
+        self.serial = next_serial()
         self.owner = owner
         self.index = index
         self.origin: Origin = current_origin() if owner is None else owner.origin
+
+    @property
+    def name(self) -> str | None:
+        """The declared name, or else the Python name that the variable was first assigned to."""
+        from labgraph.graph.naming import python_name
+
+        return python_name(self) if self.declared_name is None else self.declared_name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self.declared_name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from labgraph.graph.pickling import reduce_variable
+
+        return reduce_variable(self)
 
     __hash__ = object.__hash__
 
@@ -49,7 +73,11 @@ class Node:
         self.op = op
         self.inputs = tuple(inputs)
         self.origin = current_origin()
-        types = op.infer(*inputs)
+        try:
+            types = op.infer(*inputs)
+        except GraphError as error:
+            error.operands = error.operands or self.inputs
+            raise
         if isinstance(types, TensorType):
             output = Variable(types, owner=self)
             self.outputs: tuple[Variable, ...] = (output,)
@@ -57,6 +85,11 @@ class Node:
                 output.known = known
         else:
             self.outputs = tuple(Variable(type, None, self, index) for index, type in enumerate(types))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from labgraph.graph.pickling import reduce_node
+
+        return reduce_node(self)
 
 
 class Op:
@@ -106,6 +139,15 @@ class Op:
 
     def select(self, first: Array) -> Sequence[int]:
         """For a lazy operation, the positions of the inputs that become its outputs."""
+        raise NotImplementedError
+
+    @property
+    def inner_outputs(self) -> Sequence[Variable]:
+        """The results of the closed graph that this operation holds, if it holds one."""
+        return ()
+
+    def with_inner_outputs(self, outputs: Sequence[Variable]) -> Op:
+        """The operation with other inner results, computed from the same inner leaves."""
         raise NotImplementedError
 
     def __call__(self, *inputs: Variable) -> Variable:

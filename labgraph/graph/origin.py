@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from labgraph.graph.source import SavedCode
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 MAXIMUM_FRAMES = 12
@@ -19,7 +22,7 @@ Phase = Literal["forward", "backward"]
 class Origin(NamedTuple):
     """The frames outside labgraph that made a node, innermost first, as (code, instruction offset)."""
 
-    frames: tuple[tuple[CodeType, int], ...]
+    frames: tuple[tuple[CodeType | SavedCode, int], ...]
     phase: Phase = "forward"
     groups: tuple[str, ...] = ()
 

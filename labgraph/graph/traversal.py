@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.nodes import Node, Op, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
+from labgraph.graph.types import Array, TensorType
 
 
 def toposort(outputs: Iterable[Variable], stop: Collection[Variable] = frozenset()) -> list[Node]:
@@ -24,15 +25,31 @@ def leaves(outputs: Sequence[Variable], stop: Collection[Variable] = frozenset()
     return list(dict.fromkeys(v for v in (*used, *outputs) if v.owner is None or v in stop))
 
 
-def reapply(node: Node, inputs: Sequence[Variable]) -> Sequence[Variable]:
-    """The node's outputs for other inputs, with its origin and names."""
-    if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
+def reapply(node: Node, inputs: Sequence[Variable], op: Op | None = None) -> Sequence[Variable]:
+    """The node's outputs for other inputs, or another operation, with its origin and names."""
+    op = node.op if op is None else op
+    if op is node.op and all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
         return node.outputs
     with inheriting(node.origin):
-        outputs = Node(node.op, inputs).outputs
+        outputs = Node(op, inputs).outputs
     for new, old in zip(outputs, node.outputs, strict=True):
-        new.name = old.name
+        new.declared_name, new.result_path = old.declared_name, old.result_path
     return outputs
+
+
+def placeholder(like: Variable, type: TensorType | None = None, known: float | None = None) -> Variable:
+    """A new leaf with the name and origin of a variable, and by default its type."""
+    with inheriting(like.origin):
+        leaf = Variable(like.type if type is None else type, like.declared_name)
+    leaf.result_path = like.result_path
+    leaf.known = known
+    return leaf
+
+
+def placeholder_for_value(like: Variable, value: Array) -> Variable:
+    """A placeholder with the shape of a value and, for an integer scalar, the value itself."""
+    is_length = not value.shape and value.dtype.kind in "iu"
+    return placeholder(like, like.type._replace(shape=value.shape), value.item() if is_length else None)
 
 
 def rebuild(

@@ -1,0 +1,1 @@
+"""Loops and conditionals, their derivatives, and the analysis of their conflicts."""

@@ -1,0 +1,193 @@
+"""The loop operation: its closed step, its type rule and its host loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from labgraph.graph.evaluate import evaluate
+from labgraph.graph.nodes import Node, Op, Variable
+from labgraph.graph.traversal import placeholder, placeholder_for_value, substitute
+from labgraph.graph.types import Array, StaticShape, TensorType
+
+Item = TypeVar("Item")
+StepFunction = Callable[[Sequence[Array], int], Sequence[Array]]
+
+
+def split(items: Sequence[Item], *groups: Sequence[object]) -> list[list[Item]]:
+    """Consecutive runs of the items, each as long as one group, and then the rest."""
+    remaining = iter(items)
+    return [*(list(islice(remaining, len(group))) for group in groups), list(remaining)]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One step of a loop, as a closed graph: its only other leaves are `Constant`s."""
+
+    constants: tuple[Variable, ...] = ()
+    carries: tuple[Variable, ...] = ()
+    sequences: tuple[Variable, ...] = ()
+    next_carries: tuple[Variable, ...] = ()
+    stacks: tuple[Variable, ...] = ()
+    sums: tuple[Variable, ...] = ()
+    until: Variable | None = None
+
+    @property
+    def inputs(self) -> tuple[Variable, ...]:
+        """The leaves, in the order of the node's inputs after the number of steps."""
+        return (*self.constants, *self.carries, *self.sequences)
+
+    @property
+    def outputs(self) -> tuple[Variable, ...]:
+        """The results, in the order of the node's outputs."""
+        return (*self.next_carries, *self.stacks, *self.sums, *([] if self.until is None else [self.until]))
+
+    def split_inputs(self, items: Sequence[Item]) -> list[list[Item]]:
+        """Items in the order of `inputs`, as constants, carries and sequences."""
+        return split(items, self.constants, self.carries)
+
+    def split_outputs(self, items: Sequence[Item]) -> list[list[Item]]:
+        """Items in the order of `outputs`, as carries, stacks, sums and a list for `until`."""
+        return split(items, self.next_carries, self.stacks, self.sums)
+
+    def with_outputs(self, outputs: Sequence[Variable]) -> Step:
+        """The step with other results, computed from the same leaves."""
+        carries, stacks, sums, until = map(tuple, self.split_outputs(outputs))
+        return replace(self, next_carries=carries, stacks=stacks, sums=sums, until=next(iter(until), None))
+
+    def with_inputs(self, inputs: Sequence[Variable]) -> Step:
+        """The step rebuilt on other leaves, whose types may differ."""
+        constants, carries, sequences = map(tuple, self.split_inputs(inputs))
+        outputs = substitute(self.outputs, dict(zip(self.inputs, inputs, strict=True)))
+        return replace(self, constants=constants, carries=carries, sequences=sequences).with_outputs(outputs)
+
+    def leaves_for(self, outer: Sequence[Variable]) -> list[Variable]:
+        """Leaves with the types that these outer inputs give them. One that has it already is reused."""
+        constants, carries, sequences = self.split_inputs(outer)
+        facts = [(v.type, v.known) for v in constants] + [(v.type, None) for v in carries]
+        facts += [(v.type._replace(shape=v.type.shape[1:]), None) for v in sequences]
+        return [
+            leaf if (leaf.type, leaf.known) == fact else placeholder(leaf, *fact)
+            for leaf, fact in zip(self.inputs, facts, strict=True)
+        ]
+
+    def specialized(self, outer: Sequence[Variable]) -> Step:
+        """The step with the shapes that these outer inputs give it."""
+        leaves = self.leaves_for(outer)
+        unchanged = all(new is old for new, old in zip(leaves, self.inputs, strict=True))
+        return self if unchanged else self.with_inputs(leaves)
+
+
+@dataclass(frozen=True)
+class Scan(Op):
+    """A loop: `(n_steps, *constants, *initial_carries, *sequences) -> (*final_carries, *stacks, *sums)`.
+
+    Every sequence has n_steps rows. `reverse` visits them last to first, and stacks stay in input
+    order. With `until` a last output counts the steps that ran, and only so many rows are defined.
+    The remaining fields do not affect the values: `truncate` bounds the steps of the gradient,
+    `function_name` is for messages, and `updated` lists the carries that stand for shared variables.
+    """
+
+    step: Step
+    reverse: bool = False
+    name: str | None = None
+    truncate: int | None = None
+    function_name: str = "step"
+    updated: tuple[int, ...] = ()
+
+    @property
+    def inner_outputs(self) -> Sequence[Variable]:
+        return self.step.outputs
+
+    def with_inner_outputs(self, outputs: Sequence[Variable]) -> Scan:
+        return self.with_step(self.step.with_outputs(outputs))
+
+    def with_step(self, step: Step) -> Scan:
+        """The same loop around another step."""
+        return replace(self, step=step)
+
+    def infer(self, *inputs: Variable) -> list[TensorType]:
+        step = self.step.specialized(inputs[1:])
+        known = inputs[0].known
+        length = int(known) if known is not None and known >= 0 and step.until is None else None
+        # A state keeps its shape, or else the analysis reports a conflict.
+        states = dict(zip(step.next_carries, step.carries, strict=True))
+        stacks = [v.type._replace(shape=(length, *_refined(v, states.get(v, v)))) for v in step.stacks]
+        count = [] if step.until is None else [TensorType("int64", ())]
+        return [*(v.type for v in step.carries), *stacks, *(v.type for v in step.sums), *count]
+
+    def length_inputs(self, node: Node) -> Sequence[Variable]:
+        return node.inputs[:1]
+
+    def perform(self, *values: Array) -> list[Array]:
+        inputs, outputs = self.step.inputs, self.step.outputs
+        return self.run(values, lambda inner, _: evaluate(outputs, dict(zip(inputs, inner, strict=True))))
+
+    def run(self, values: Sequence[Array], step_function: StepFunction) -> list[Array]:
+        """The loop in Python. `step_function(values, index)` maps `step.inputs` to `step.outputs`."""
+        from labgraph.control import step_faults
+
+        step, n_steps = self.step, int(values[0])
+        constants, carries, sequences = step.split_inputs(values[1:])
+        step_faults.check_lengths(n_steps, [len(sequence) for sequence in sequences])
+        if n_steps == 0:
+            return self._no_steps(values)
+        rows: list[list[Array]] = []
+        totals: list[Array] = []
+        steps_run = 0
+        for index in reversed(range(n_steps)) if self.reverse else range(n_steps):
+            inner = [*constants, *carries, *(sequence[index, ...] for sequence in sequences)]
+            following, stacked, terms, until = step.split_outputs(step_function(inner, index))
+            if _shapes(following) != _shapes(carries):
+                raise step_faults.changed_state(self, inner, index)
+            if rows and _shapes(stacked) != _shapes(rows[0]):
+                raise step_faults.changed_output(self, rows[0], stacked, index)
+            carries = following
+            if stacked:
+                rows.append(stacked)
+            with np.errstate(all="ignore"):
+                totals = [total + term for total, term in zip(totals, terms, strict=True)] if totals else terms
+            steps_run += 1
+            if until and until[0]:
+                break
+        stacks = [np.stack(column) for column in zip(*(rows[::-1] if self.reverse else rows), strict=True)]
+        count = [] if step.until is None else [np.asarray(steps_run, np.int64)]
+        return [*carries, *stacks, *map(np.asarray, totals), *count]
+
+    def _no_steps(self, values: Sequence[Array]) -> list[Array]:
+        """With no step to run, the shapes come from the type rules. One that depends on data is 0."""
+        leaves = (Variable(TensorType("int64", ())), *self.step.inputs)
+        types = self.infer(*map(placeholder_for_value, leaves, values))
+        carries = self.step.split_inputs(values[1:])[1]
+        rest = types[len(carries) :]
+        return [*carries, *(np.zeros([length or 0 for length in t.shape], t.dtype) for t in rest)]
+
+    def vjp(
+        self, node: Node, cotangents: Sequence[Variable | None], wanted: Sequence[bool]
+    ) -> Sequence[Variable | None]:
+        from labgraph.control.scan_gradient import scan_vjp
+
+        return scan_vjp(node, cotangents, wanted, guarded=False)
+
+    def guarded_vjp(
+        self, node: Node, cotangents: Sequence[Variable | None], wanted: Sequence[bool]
+    ) -> Sequence[Variable | None]:
+        """The derivative upstream of a switch, where a zero cotangent absorbs NaN inside the step too."""
+        from labgraph.control.scan_gradient import scan_vjp
+
+        return scan_vjp(node, cotangents, wanted, guarded=True)
+
+
+def _shapes(values: Sequence[Array]) -> list[tuple[int, ...]]:
+    return [value.shape for value in values]
+
+
+def _refined(variable: Variable, twin: Variable) -> StaticShape:
+    """A variable's shape, with the unknown lengths that another of the same shape supplies."""
+    if variable.type.ndim != twin.type.ndim:
+        return variable.type.shape
+    return tuple(b if a is None else a for a, b in zip(variable.type.shape, twin.type.shape, strict=True))

@@ -1,5 +1,188 @@
-"""Python's operators and NumPy's methods on variables."""
+"""Python's operators and NumPy's methods on variables.
+
+These conveniences point down the layers, so they import what they forward to when first used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from labgraph.graph.settings import config
+
+if TYPE_CHECKING:
+    from labgraph.graph.nodes import Variable
+    from labgraph.graph.types import Array, TensorType
+
+
+@cache
+def _operation(name: str, module: str = "labgraph.tensor") -> Callable[..., Variable]:
+    function: Callable[..., Variable] = getattr(import_module(module), name)
+    return function
+
+
+def _method(name: str) -> Callable[..., Variable]:
+    def method(self: Variable, *arguments: Any, **keywords: Any) -> Variable:
+        return _operation(name)(self, *arguments, **keywords)
+
+    method.__name__ = name
+    method.__doc__ = f"`T.{name}` of this variable."
+    return method
+
+
+def _reflected(name: str) -> Callable[..., Variable]:
+    def method(self: Variable, other: Any) -> Variable:
+        return _operation(name)(other, self)
+
+    return method
+
+
+def _sequence(arguments: tuple[Any, ...]) -> Any:
+    """Accept both `f(1, 2)` and `f((1, 2))`."""
+    return arguments[0] if len(arguments) == 1 else arguments
 
 
 class Operators:
     """The methods of a variable, which forward to `labgraph.tensor`."""
+
+    type: TensorType
+    name: str | None
+    # What `bool` answers. Only `==` and `!=` between two variables set it, to a test of identity.
+    truth: bool | None = None
+
+    @property
+    def dtype(self) -> str:
+        """The name of the element type. A weak float shows as `floatX`."""
+        return config.floatX if self.type.weak else self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.type.shape)
+
+    @property
+    def shape(self) -> Variable:
+        """The lengths at run time, as a symbolic vector. `type.shape` has those that are declared."""
+        return _operation("shape")(self)
+
+    @property
+    def size(self) -> Variable:
+        """The number of elements at run time."""
+        return _operation("size")(self)
+
+    @property
+    def T(self) -> Variable:
+        """This variable with its axes reversed."""
+        return _operation("transpose")(self)
+
+    @property
+    def mT(self) -> Variable:
+        """This variable with its last two axes swapped."""
+        return _operation("matrix_transpose")(self)
+
+    __add__, __radd__ = _method("add"), _reflected("add")
+    __sub__, __rsub__ = _method("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _method("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _method("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _method("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _method("remainder"), _reflected("remainder")
+    __divmod__, __rdivmod__ = _method("divmod"), _reflected("divmod")
+    __pow__, __rpow__ = _method("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _method("matmul"), _reflected("matmul")
+    __and__, __rand__ = _method("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _method("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _method("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _method("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _method("right_shift"), _reflected("right_shift")
+    __lt__, __le__ = _method("less"), _method("less_equal")
+    __gt__, __ge__ = _method("greater"), _method("greater_equal")
+    __neg__, __pos__ = _method("negative"), _method("positive")
+    __abs__, __invert__ = _method("absolute"), _method("invert")
+    __floor__, __ceil__, __trunc__ = _method("floor"), _method("ceil"), _method("trunc")
+    __round__ = round = _method("round")
+    __getitem__ = _method("getitem")
+
+    astype, copy, clip = _method("cast"), _method("positive"), _method("clip")
+    sum, prod, mean = _method("sum"), _method("prod"), _method("mean")
+    var, std, norm = _method("var"), _method("std"), _method("norm")
+    max, min, ptp = _method("max"), _method("min"), _method("ptp")
+    any, all = _method("any"), _method("all")
+    argmax, argmin = _method("argmax"), _method("argmin")
+    cumsum, cumprod = _method("cumsum"), _method("cumprod")
+    sort, argsort, searchsorted = _method("sort"), _method("argsort"), _method("searchsorted")
+    flatten, ravel = _method("flatten"), _method("ravel")
+    squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
+    dot, diagonal, trace = _method("dot"), _method("diagonal"), _method("trace")
+    take, repeat, compress = _method("take"), _method("repeat"), _method("compress")
+    choose, nonzero = _method("choose"), _method("nonzero")
+    zeros_like, ones_like = _method("zeros_like"), _method("ones_like")
+    exp, log, sqrt, tanh = _method("exp"), _method("log"), _method("sqrt"), _method("tanh")
+    set, inc = _method("set_subtensor"), _method("inc_subtensor")
+
+    def reshape(self, *shape: Any, ndim: int | None = None) -> Variable:
+        """The same elements in another shape, given as one sequence or as separate lengths."""
+        return _operation("reshape")(self, _sequence(shape), ndim)
+
+    def transpose(self, *axes: Any) -> Variable:
+        """The axes in the given order, or reversed."""
+        return _operation("transpose")(self, _sequence(axes) if axes else None)
+
+    def dimshuffle(self, *order: Any) -> Variable:
+        """The axes in the given order, with a new axis of length 1 for each 'x'."""
+        return _operation("dimshuffle")(self, _sequence(order))
+
+    def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> Array:
+        """This variable's value, given those of its inputs (keyed by variable or by name)."""
+        value: Any = _operation("evaluate_once", "labgraph.tensor.evaluation")(self, inputs_to_values or {})
+        return value
+
+    def __eq__(self, other: object) -> Variable:  # type: ignore[override]
+        return _operation("compare", "labgraph.tensor.logic")(self, other, True)
+
+    def __ne__(self, other: object) -> Variable:  # type: ignore[override]
+        return _operation("compare", "labgraph.tensor.logic")(self, other, False)
+
+    def __bool__(self) -> bool:
+        if self.truth is None:
+            raise TypeError(
+                "a symbolic variable has no truth value until a function runs: choose with "
+                "T.switch(condition, a, b) or lg.ifelse, and combine conditions with &, | and ~"
+            )
+        return self.truth
+
+    def __iter__(self) -> Iterator[Variable]:
+        if not self.type.shape or (length := self.type.shape[0]) is None:
+            raise TypeError(
+                f"cannot iterate over a variable of type {self.type}: loop over its first axis "
+                "with lg.scan, or declare that length with T.specify_shape"
+            )
+        return (self[position] for position in range(length))
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError("variables never change: write x = T.set_subtensor(x[index], value)")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise TypeError(
+            "a symbolic variable has no value for NumPy: use the function of that name in labgraph.tensor, "
+            "wrap yours with lg.as_op, or compute a value with .eval() or .get_value()"
+        )
+
+    def __float__(self) -> NoReturn:
+        raise TypeError(
+            "a symbolic variable is no Python number: use T.exp, T.sqrt and so on in place of "
+            "math's functions, and .astype() to change its dtype"
+        )
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **keywords: Any) -> Variable:
+        if method != "__call__" or keywords or not hasattr(import_module("labgraph.tensor"), ufunc.__name__):
+            raise TypeError(
+                f"this use of np.{ufunc.__name__} needs values, not symbolic variables: use the "
+                "functions of labgraph.tensor, and write a = a + x for a += x"
+            )
+        return _operation(ufunc.__name__)(*operands)
+
+    def __repr__(self) -> str:
+        owner = getattr(self, "owner", None)
+        return f"<{self.name or (owner.op.label if owner else type(self).__name__.lower())}: {self.type}>"

@@ -1,0 +1,268 @@
+"""Operations on symbolic tensors, in Theano's vocabulary and in NumPy's."""
+
+# Every import here is a public name, and mypy should see it as one.
+# ruff: noqa: F401
+
+from math import e, inf, nan, pi
+from typing import Any
+
+from labgraph.tensor.arithmetic import (
+    absolute,
+    absorbing_multiply,
+    add,
+    ceil,
+    clip,
+    copysign,
+    deg2rad,
+    divide,
+    divmod,
+    float_power,
+    floor,
+    floor_divide,
+    fmax,
+    fmin,
+    fmod,
+    heaviside,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    nextafter,
+    positive,
+    power,
+    rad2deg,
+    reciprocal,
+    remainder,
+    rint,
+    round,
+    sign,
+    sqrt,
+    square,
+    subtract,
+    trunc,
+)
+from labgraph.tensor.creation import (
+    alloc,
+    arange,
+    eye,
+    full,
+    full_like,
+    identity,
+    identity_like,
+    linspace,
+    logspace,
+    one_hot,
+    ones,
+    ones_like,
+    tri,
+    zeros,
+    zeros_like,
+)
+from labgraph.tensor.indexing import (
+    compress,
+    flatnonzero,
+    flip,
+    getitem,
+    inc_subtensor,
+    nonzero,
+    set_subtensor,
+    take,
+    take_along_axis,
+    where,
+)
+from labgraph.tensor.inputs import (
+    as_variable,
+    col,
+    constant,
+    matrix,
+    row,
+    scalar,
+    settle,
+    tensor,
+    tensor3,
+    tensor4,
+    tensor5,
+    vector,
+    INPUT_MAKERS,
+)
+from labgraph.tensor.joins import (
+    append,
+    array_split,
+    column_stack,
+    concatenate,
+    dstack,
+    hstack,
+    join,
+    split,
+    stack,
+    unstack,
+    vstack,
+)
+from labgraph.tensor.lengths import ndim, shape, size
+from labgraph.tensor.logic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    equal,
+    greater,
+    greater_equal,
+    invert,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    isneginf,
+    isposinf,
+    left_shift,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    nan_to_num,
+    not_equal,
+    right_shift,
+    signbit,
+    switch,
+)
+from labgraph.tensor.products import (
+    batched_dot,
+    batched_tensordot,
+    dot,
+    inner,
+    matmul,
+    outer,
+    tensordot,
+    vdot,
+)
+from labgraph.tensor.promotion import bitcast, cast
+from labgraph.tensor.reductions import all, any, argmax, argmin, cumprod, cumsum, max, min, prod, sum
+from labgraph.tensor.shapes import (
+    addbroadcast,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    broadcast_arrays,
+    broadcast_like,
+    broadcast_to,
+    dimshuffle,
+    expand_dims,
+    flatten,
+    matrix_transpose,
+    moveaxis,
+    ravel,
+    reshape,
+    shape_padleft,
+    shape_padright,
+    specify_shape,
+    squeeze,
+    sum_to_shape,
+    swapaxes,
+    transpose,
+    unbroadcast,
+)
+from labgraph.tensor.transcendental import (
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    betaln,
+    cbrt,
+    cos,
+    cosh,
+    digamma,
+    erf,
+    erfc,
+    erfcinv,
+    erfcx,
+    erfinv,
+    exp,
+    exp2,
+    expm1,
+    gamma,
+    gammaln,
+    hypot,
+    ldexp,
+    log,
+    log10,
+    log1mexp,
+    log1p,
+    log2,
+    log_sigmoid,
+    logaddexp,
+    logaddexp2,
+    logit,
+    ndtr,
+    polygamma,
+    relu,
+    sigmoid,
+    sin,
+    sinc,
+    sinh,
+    softplus,
+    tan,
+    tanh,
+    xlogy,
+)
+
+newaxis = None
+
+# Other spellings.
+abs = abs_ = fabs = absolute
+acos = arccos
+acosh = arccosh
+asin = arcsin
+asinh = arcsinh
+atan = arctan
+atan2 = arctan2
+atanh = arctanh
+as_tensor_variable = as_tensor = asarray = as_variable
+and_ = bitwise_and
+or_ = bitwise_or
+xor = bitwise_xor
+astype = cast
+concat = concatenate
+radians = deg2rad
+psi = digamma
+true_div = true_divide = divide
+eq = equal
+shape_padaxis = expand_dims
+int_div = floor_div = floor_divide
+gt = greater
+ge = greater_equal
+bitwise_not = invert
+lt = less
+le = less_equal
+amax = max
+amin = min
+mul = multiply
+neg = negative
+neq = not_equal
+copy = positive
+pow = power
+degrees = rad2deg
+inv = reciprocal
+mod = remainder
+around = round
+expit = sigmoid
+sgn = sign
+sqr = square
+sub = subtract
+permute_dims = transpose
+fix = trunc
+empty = zeros
+empty_like = zeros_like
+
+
+globals().update(INPUT_MAKERS)
+
+
+def __getattr__(name: str) -> Any:
+    advice = (
+        "" if name.startswith("_") else ": compose it from others, or wrap a NumPy function with lg.as_op"
+    )
+    raise AttributeError(f"labgraph.tensor has no {name!r}{advice}")

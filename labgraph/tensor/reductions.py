@@ -1,0 +1,247 @@
+"""Sums, products and extremes over axes, and their running forms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from labgraph.graph.errors import GraphError
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.types import UNSIGNED, Array, TensorType
+from labgraph.tensor.creation import ones_like
+from labgraph.tensor.indexing import flip
+from labgraph.tensor.inputs import Value, as_variable, describe
+from labgraph.tensor.lengths import (
+    INDEX,
+    Axes,
+    entries,
+    is_shape_vector,
+    length_of,
+    lengths_of,
+    normalize_axes,
+    product,
+)
+from labgraph.tensor.logic import equal, isnan, not_equal, switch
+from labgraph.tensor.promotion import Precision, SingleResult, convert, convert_for, typed
+from labgraph.tensor.shapes import (
+    Reshape,
+    broadcast_like,
+    expand_dims,
+    flat_or_along,
+    flatten,
+    moveaxis,
+    positions,
+)
+from labgraph.tensor.slicing import on_axis, slice_axis, write_block
+
+_UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+@dataclass(frozen=True)
+class Reduce(SingleResult):
+    """A "sum", "prod", "max" or "min" over some axes, which are dropped. The dtype stays."""
+
+    kind: str
+    axes: tuple[int, ...]
+
+    @property
+    def label(self) -> str:
+        return self.kind
+
+    def infer(self, *inputs: Variable) -> TensorType:
+        (x,) = inputs
+        if self.kind in ("max", "min") and x.type.dtype != "bool":
+            require_elements(self.kind, x, self.axes)
+        return typed([length for axis, length in enumerate(x.type.shape) if axis not in self.axes], x)
+
+    def perform(self, *values: Array) -> Any:
+        (x,) = values
+        if x.dtype == bool:
+            return x.any(self.axes) if self.kind in ("max", "sum") else x.all(self.axes)
+        # NumPy sums pairwise only along a contiguous axis; a wider total is as accurate along the others.
+        total = "float64" if x.dtype.kind == "f" and self.kind == "sum" else x.dtype
+        return _UFUNCS[self.kind].reduce(x, self.axes, total)
+
+    def pull(self, node: Node, g: Variable, position: int) -> Variable:
+        (x,), (y,) = node.inputs, node.outputs
+        g = restore_axes(g, self.axes)
+        if self.kind == "sum":
+            return broadcast_like(g, x)
+        if self.kind == "prod":
+            return g * _product_of_others(x, self.axes)
+        winners = equal(x, restore_axes(y, self.axes)) | isnan(x)
+        return switch(winners, g / sum(convert_for(winners, x), self.axes, keepdims=True), 0)
+
+
+def require_elements(label: str, x: Variable, axes: tuple[int, ...]) -> None:
+    """Refuse an extreme over an axis that is known to be empty."""
+    for axis in axes:
+        if x.type.shape[axis] == 0:
+            raise GraphError(f"cannot take the {label} over axis {axis} of {describe(x)}, which is empty")
+
+
+def restore_axes(x: Variable, axes: tuple[int, ...]) -> Variable:
+    """The result of a reduction with its dropped axes back, at length 1."""
+    return expand_dims(x, axes) if axes else x
+
+
+def merge_axes(x: Variable, axes: tuple[int, ...]) -> Variable:
+    """`x` with those axes made into one last axis."""
+    if not axes:
+        return expand_dims(x, -1)
+    moved = x if axes == (x.ndim - 1,) else moveaxis(x, axes, range(-len(axes), 0))
+    return moved if len(axes) == 1 else flatten(moved, x.ndim - len(axes) + 1)
+
+
+def _product_of_others(x: Variable, axes: tuple[int, ...]) -> Variable:
+    """For each element, the product of the others. Dividing the whole product by it would fail at zero."""
+
+    def before(line: Variable) -> Variable:
+        earlier = slice_axis(cumprod(line, -1), -1, None, -1)
+        return write_block(ones_like(line), on_axis(line, -1, slice(1, None)), earlier)
+
+    line = merge_axes(x, axes)
+    others = before(line) * flip(before(flip(line, -1)), -1)
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    return moveaxis(Reshape()(others, *lengths_of(x, [*kept, *axes])), range(len(kept), x.ndim), axes)
+
+
+@dataclass(frozen=True)
+class Cumulative(SingleResult):
+    """A running "sum" or "prod" along an axis."""
+
+    kind: str
+    axis: int
+
+    @property
+    def label(self) -> str:
+        return f"cum{self.kind}"
+
+    def infer(self, *inputs: Variable) -> TensorType:
+        return inputs[0].type
+
+    def perform(self, *values: Array) -> Array:
+        return _UFUNCS[self.kind].accumulate(values[0], self.axis, values[0].dtype)
+
+    def pull(self, node: Node, g: Variable, position: int) -> Variable:
+        def from_here_on(terms: Variable) -> Variable:
+            return flip(cumsum(flip(terms, self.axis), self.axis), self.axis)
+
+        if self.kind == "sum":
+            return from_here_on(g)
+        (x,), (y,) = node.inputs, node.outputs
+        is_zero = equal(x, 0)
+        result = from_here_on(g * y) / switch(is_zero, 1, x)
+        # A zero cannot be divided out, so the products are made again without it. From the third zero of
+        # a line on, two zero factors remain, so the gradient and its own derivative are zero either way.
+        number = cumsum(is_zero, self.axis)
+        for ordinal in (1, 2):
+            chosen = is_zero & equal(number, ordinal)
+            result = switch(chosen, from_here_on(g * cumprod(switch(chosen, 1, x), self.axis)), result)
+        return result
+
+
+@dataclass(frozen=True)
+class ArgExtreme(SingleResult):
+    """The position of the first "max" or "min" along the last axis, or of the first NaN."""
+
+    kind: str
+
+    @property
+    def label(self) -> str:
+        return f"arg{self.kind}"
+
+    def infer(self, *inputs: Variable) -> TensorType:
+        (x,) = inputs
+        require_elements(self.label, x, (x.ndim - 1,))
+        return TensorType("int64", x.type.shape[:-1])
+
+    def perform(self, *values: Array) -> Array:
+        return getattr(np, self.label)(values[0], -1)
+
+    def expand(self, *inputs: Variable) -> Variable:
+        (x,) = inputs
+        winners = equal(x, _reduce(self.kind, x, -1, True))
+        if x.type.is_float:
+            winners = winners | not_equal(x, x)
+        return min(switch(winners, positions(x, -1), length_of(x, -1)), -1)
+
+
+def _reduce(kind: str, x: Variable, axis: Axes, keepdims: bool) -> Variable:
+    axes = tuple(sorted(normalize_axes(axis, x)))
+    if not axes:
+        return +x
+    result = Reduce(kind, axes)(x)
+    return restore_axes(result, axes) if keepdims else result
+
+
+def _accumulator(x: Value, dtype: Any) -> Variable:
+    """`x` in the dtype that NumPy sums it in."""
+    x = as_variable(x)
+    if dtype is not None:
+        return x.astype(dtype)
+    return x if x.type.is_float else convert(x, Precision("uint64") if x.type.dtype in UNSIGNED else INDEX)
+
+
+def sum(x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+    """The sum over some axes, or all. Integers and booleans are summed in 64 bits."""
+    return _reduce("sum", _accumulator(x, dtype), axis, keepdims)
+
+
+def prod(x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+    """The product over some axes, or all."""
+    x = _accumulator(x, dtype)
+    if is_shape_vector(x) and normalize_axes(axis, x) and not keepdims:
+        return +product(entries(x) or [])
+    return _reduce("prod", x, axis, keepdims)
+
+
+def max(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The largest element over some axes, or NaN if there is one. Ties share the gradient."""
+    return _reduce("max", as_variable(x), axis, keepdims)
+
+
+def min(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The smallest element over some axes, or NaN if there is one. Ties share the gradient."""
+    return _reduce("min", as_variable(x), axis, keepdims)
+
+
+def any(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """Whether any element is non-zero."""
+    return max(convert(x, Precision("bool")), axis, keepdims)
+
+
+def all(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """Whether every element is non-zero."""
+    return min(convert(x, Precision("bool")), axis, keepdims)
+
+
+def _position_of(kind: str, x: Value, axis: Axes, keepdims: bool) -> Variable:
+    x = as_variable(x)
+    axes = tuple(sorted(normalize_axes(axis, x)))
+    result = ArgExtreme(kind)(merge_axes(x, axes))
+    return restore_axes(result, axes) if keepdims else result
+
+
+def argmax(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The position of the first largest element, or of the first NaN."""
+    return _position_of("max", x, axis, keepdims)
+
+
+def argmin(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The position of the first smallest element, or of the first NaN."""
+    return _position_of("min", x, axis, keepdims)
+
+
+def cumsum(x: Value, axis: int | None = None, dtype: Any = None) -> Variable:
+    """The running sum along an axis, or over the flattened `x`."""
+    x, axis = flat_or_along(_accumulator(x, dtype), axis)
+    return Cumulative("sum", axis)(x)
+
+
+def cumprod(x: Value, axis: int | None = None, dtype: Any = None) -> Variable:
+    """The running product along an axis, or over the flattened `x`."""
+    x, axis = flat_or_along(_accumulator(x, dtype), axis)
+    return Cumulative("prod", axis)(x)

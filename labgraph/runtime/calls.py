@@ -1,0 +1,168 @@
+"""The course of one call: choose a program, run it, judge it, commit, and tell the monitors."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Literal
+
+from labgraph.runtime import latest, session
+from labgraph.runtime.arrays import to_host
+from labgraph.runtime.commit import commit, read, writers_of
+from labgraph.runtime.definition import Definition
+from labgraph.runtime.device import Device
+from labgraph.runtime.guards.report import NanGuardError, NanGuardWarning, Report
+from labgraph.runtime.modes import Mode, NanGuardMode
+from labgraph.runtime.program import Outcome, Program, Variant
+from labgraph.runtime.watches import watches_of
+from labgraph.tensor.shared import Shared
+
+if TYPE_CHECKING:
+    from labgraph.runtime.functions import Function
+    from labgraph.runtime.monitor import Monitor
+
+SKIPS_IN_A_ROW = 10
+KEPT_PROGRAMS = 8
+
+
+class Caller:
+    """Runs the calls of one function, and keeps the programs that they needed."""
+
+    def __init__(self, definition: Definition, device: Device, guard: bool | Literal["skip"]) -> None:
+        self.definition, self.device, self.guard = definition, device, guard
+        self.skipped = 0
+        self._skipped_in_a_row = 0
+        self._programs: dict[Variant, Program] = {}
+        self._dropped_compilations = 0
+        self._needs_exact: set[Mode] = set()
+        self._writers = writers_of(definition.targets) if definition.targets else None
+
+    @property
+    def compilations(self) -> int:
+        """Native builds, over all programs."""
+        return self._dropped_compilations + sum(p.engine.compilations for p in list(self._programs.values()))
+
+    def call(
+        self, function: Function, arguments: list[Any], mode: Mode, profile: bool, cell: session.Cell | None
+    ) -> tuple[Program, list[Any]]:
+        """The program that ran, and its outputs."""
+        monitors: Sequence[Monitor] = ()
+        watches = None
+        if function.trains and (session.monitors or cell):
+            monitors = _monitors(cell)
+            for monitor in monitors:
+                monitor.before_call()
+            watches = watches_of(self.definition) if monitors else None
+        variant = Variant(mode, bool(self.guard), profile, watches, mode in self._needs_exact)
+        program = self._programs.get(variant) or self._build(variant)
+        if self._writers is None:
+            outcome, reports = self._run(function, program, arguments, monitors)
+        else:
+            outcome, reports = self._writers.exclusively(self._run, function, program, arguments, monitors)
+        for monitor in monitors:
+            monitor.after_call()
+        for report in reports:
+            _announce(report)
+        return program, outcome.outputs
+
+    def _build(self, variant: Variant) -> Program:
+        if len(self._programs) >= KEPT_PROGRAMS:
+            self._dropped_compilations += self._programs.pop(next(iter(self._programs))).engine.compilations
+        return self._programs.setdefault(variant, Program(self.definition, variant, self.device))
+
+    def _run(
+        self, function: Function, program: Program, arguments: list[Any], monitors: Sequence[Monitor]
+    ) -> tuple[Outcome, list[Report]]:
+        shared = self.definition.shared
+        old = read(shared)
+        values = [*map(to_host, arguments + old)] if program.on_host else arguments + self._resident(old)
+        start = perf_counter()
+        outcome = program.run(values)
+        if program.variant.profile:
+            from labgraph.runtime.profiles import record
+
+            record(function, program.engine, perf_counter() - start)
+        reports = []
+        if isinstance(program.variant.mode, NanGuardMode) or (self.guard and program.may_spoil(outcome)):
+            reports = self._judge(function, program, values, outcome)
+        for monitor in monitors:
+            monitor.record(function, program, old, outcome, reports)
+        self._settle(outcome, reports)
+        return outcome, reports
+
+    def _judge(self, function: Function, program: Program, values: list[Any], outcome: Outcome) -> list[Report]:
+        from labgraph.runtime.guards import verdicts
+
+        reports = []
+        mode = program.variant.mode
+        if isinstance(mode, NanGuardMode) and verdicts.may_have_tripped(program, outcome, mode):
+            if report := verdicts.mode_report(function, values, mode):
+                reports.append(report)
+            else:
+                self._needs_exact.add(mode)
+        goes_on = all(report.action == "warn" for report in reports)
+        if goes_on and self.guard and program.may_spoil(outcome):
+            action: Literal["skip", "raise"] = "skip" if self.guard == "skip" else "raise"
+            if report := verdicts.update_report(function, values, outcome, action):
+                reports.append(report)
+        if reports and reports[-1].action == "skip" and self._skipped_in_a_row + 1 >= SKIPS_IN_A_ROW:
+            reports[-1].action, reports[-1].in_a_row = "raise", self._skipped_in_a_row + 1
+        return reports
+
+    def _settle(self, outcome: Outcome, reports: list[Report]) -> None:
+        targets = self.definition.targets
+        if not reports or reports[-1].action == "warn":
+            commit(targets, outcome.new_values)
+            self._skipped_in_a_row = 0
+        elif reports[-1].action == "skip":
+            # The draws move on, or a bad one would come back for ever.
+            streams = [position for position, target in enumerate(targets) if target.is_random_state]
+            commit([targets[p] for p in streams], [outcome.new_values[p] for p in streams])
+            self.skipped += 1
+            self._skipped_in_a_row += 1
+        else:
+            self._skipped_in_a_row = 0
+
+    def _resident(self, values: list[Any]) -> list[Any]:
+        """The shared values on the device, where those that are only read then stay."""
+        uploaded = list(map(self.device.accelerator.upload, values))
+        for variable, old, new in zip(self.definition.shared, values, uploaded, strict=True):
+            if new is not old:
+                _replace(variable, old, new)
+        return uploaded
+
+
+def _replace(variable: Shared, old: Any, new: Any) -> None:
+    """Swap in a copy, unless another thread is updating the variable or just has."""
+    writers = writers_of([variable])
+    if writers.lock.acquire(blocking=False):
+        try:
+            if writers.successor is None and variable.value is old:
+                variable.value = new
+        finally:
+            writers.lock.release()
+
+
+def _monitors(cell: session.Cell | None) -> list[Monitor]:
+    """The monitors that record a training call. A cell's own stands in where the user has opened none."""
+    opened = session.open_monitors()
+    if opened or cell is None or not cell.wants_monitor:
+        return opened
+    if cell.monitor is None:
+        from labgraph.runtime.monitor import Monitor
+
+        cell.monitor = latest.last_monitor = Monitor()
+    return [cell.monitor]
+
+
+def _announce(report: Report) -> None:
+    latest.last_report = report
+    if report.call is None:
+        cell = session.current_cell()
+        for monitor in session.open_monitors() or ([cell.monitor] if cell and cell.monitor else []):
+            monitor.add_report(report)
+    if report.action == "raise":
+        raise NanGuardError(report)
+    if report.action == "warn":
+        warnings.warn(str(report), NanGuardWarning, stacklevel=6)

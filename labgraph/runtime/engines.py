@@ -1,0 +1,79 @@
+"""The two ways to run a graph: NumPy, and native code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+from labgraph.graph.evaluate import evaluate, perform
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.types import Array
+from labgraph.runtime.device import Device
+from labgraph.tensor.shared import Shared
+
+Verify = Callable[[Sequence[Array]], None]
+Timing = tuple[str, Sequence[Node], float, int]
+REMEMBERED_SHAPES = 256
+
+
+class Reference:
+    """Runs a graph with NumPy, and answers as a compiled one does."""
+
+    compilations = 0
+    compile_seconds = 0.0
+
+    def __init__(
+        self, inputs: Sequence[Variable], outputs: Sequence[Variable], verify: Verify, profile: bool = False
+    ) -> None:
+        self.inputs, self.outputs, self.verify, self.profile = inputs, outputs, verify, profile
+        self.peak_bytes = 0
+        self._verified: set[tuple[Any, ...]] = set()
+        self._spent: dict[Node, tuple[float, int]] = {}
+        self._bytes = 0
+
+    @property
+    def timings(self) -> list[Timing]:
+        """Label, nodes, seconds and runs of each operation."""
+        return [(node.op.label, [node], *spent) for node, spent in self._spent.items()]
+
+    def __call__(self, values: Sequence[Array]) -> list[Array]:
+        shapes = tuple(value.shape for value in values)
+        if shapes not in self._verified:
+            self.verify(values)
+            if len(self._verified) >= REMEMBERED_SHAPES:
+                self._verified.clear()
+            self._verified.add(shapes)
+        self._bytes = 0
+        given = dict(zip(self.inputs, values, strict=True))
+        try:
+            results = evaluate(self.outputs, given, self._timed if self.profile else perform)
+        except ValueError as error:
+            failure = error
+        else:
+            return [result.copy(order="C") for result in results]
+        self.verify(values)  # Known shapes with other integers: explain it in the user's terms.
+        raise failure
+
+    def _timed(self, node: Node, arguments: Sequence[Array]) -> list[Array]:
+        start = perf_counter()
+        results = perform(node, arguments)
+        seconds, runs = self._spent.get(node, (0.0, 0))
+        self._spent[node] = seconds + perf_counter() - start, runs + 1
+        self._bytes += sum(result.nbytes for result in results if result.flags.owndata)
+        self.peak_bytes = max(self.peak_bytes, self._bytes)
+        return results
+
+
+def compiled(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], device: Device, verify: Verify, **options: Any
+) -> Any:
+    """A graph that builds native code as its calls need it. The compiler loads here, on first use."""
+    try:
+        from labgraph.compile.staged import Staged
+
+        backend = device.backend()
+    except (ModuleNotFoundError, AttributeError):  # TODO until the compiler lands
+        return Reference(inputs, outputs, verify, options.get("profile", False))
+    parameters = {variable for variable in inputs if isinstance(variable, Shared)}
+    return Staged(list(inputs), list(outputs), parameters, backend, verify, **options)

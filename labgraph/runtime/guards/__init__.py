@@ -1,0 +1,1 @@
+"""Guards: checks added to a graph, and the report of where a bad value was born."""

@@ -6,6 +6,7 @@
 from math import e, inf, nan, pi
 from typing import Any
 
+from labgraph.tensor import linalg, nnet
 from labgraph.tensor.arithmetic import (
     absolute,
     absorbing_multiply,
@@ -41,6 +42,30 @@ from labgraph.tensor.arithmetic import (
     subtract,
     trunc,
 )
+from labgraph.tensor.arranging import (
+    argwhere,
+    choose,
+    cross,
+    diff,
+    fliplr,
+    flipud,
+    kron,
+    meshgrid,
+    pad,
+    repeat,
+    roll,
+    rot90,
+    select,
+    tile,
+)
+from labgraph.tensor.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 from labgraph.tensor.creation import (
     alloc,
     arange,
@@ -58,6 +83,8 @@ from labgraph.tensor.creation import (
     zeros,
     zeros_like,
 )
+from labgraph.tensor.diagonals import diag, diag_embed, diagonal, fill_diagonal, trace, tril, triu
+from labgraph.tensor.exponentials import log_softmax, logsumexp, softmax
 from labgraph.tensor.indexing import (
     compress,
     flatnonzero,
@@ -71,6 +98,7 @@ from labgraph.tensor.indexing import (
     where,
 )
 from labgraph.tensor.inputs import (
+    INPUT_MAKERS,
     as_variable,
     col,
     constant,
@@ -83,7 +111,6 @@ from labgraph.tensor.inputs import (
     tensor4,
     tensor5,
     vector,
-    INPUT_MAKERS,
 )
 from labgraph.tensor.joins import (
     append,
@@ -126,6 +153,15 @@ from labgraph.tensor.logic import (
     signbit,
     switch,
 )
+from labgraph.tensor.pooling import (
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    mean_pool1d,
+    mean_pool2d,
+    mean_pool3d,
+    upsample2d,
+)
 from labgraph.tensor.products import (
     batched_dot,
     batched_tensordot,
@@ -137,6 +173,7 @@ from labgraph.tensor.products import (
     vdot,
 )
 from labgraph.tensor.promotion import bitcast, cast
+from labgraph.tensor.randomness import RandomStreams
 from labgraph.tensor.reductions import all, any, argmax, argmin, cumprod, cumsum, max, min, prod, sum
 from labgraph.tensor.shapes import (
     addbroadcast,
@@ -162,6 +199,25 @@ from labgraph.tensor.shapes import (
     transpose,
     unbroadcast,
 )
+from labgraph.tensor.sorting import argsort, median, quantile, searchsorted, sort, top_k, unique
+from labgraph.tensor.statistics import (
+    allclose,
+    average,
+    bincount,
+    count_nonzero,
+    cov,
+    max_and_argmax,
+    mean,
+    nanmax,
+    nanmean,
+    nanmin,
+    nansum,
+    norm,
+    ptp,
+    std,
+    var,
+)
+from labgraph.tensor.summation import einsum
 from labgraph.tensor.transcendental import (
     arccos,
     arccosh,
@@ -188,10 +244,10 @@ from labgraph.tensor.transcendental import (
     hypot,
     ldexp,
     log,
-    log10,
     log1mexp,
     log1p,
     log2,
+    log10,
     log_sigmoid,
     logaddexp,
     logaddexp2,
@@ -208,6 +264,7 @@ from labgraph.tensor.transcendental import (
     tanh,
     xlogy,
 )
+from labgraph.tensor.windows import sliding_windows
 
 newaxis = None
 
@@ -226,6 +283,8 @@ or_ = bitwise_or
 xor = bitwise_xor
 astype = cast
 concat = concatenate
+conv1d_transpose = conv_transpose1d
+conv2d_transpose = conv_transpose2d
 radians = deg2rad
 psi = digamma
 true_div = true_divide = divide
@@ -238,6 +297,8 @@ bitwise_not = invert
 lt = less
 le = less_equal
 amax = max
+avg_pool1d = mean_pool1d
+avg_pool2d = mean_pool2d
 amin = min
 mul = multiply
 neg = negative

@@ -9,7 +9,7 @@ import numpy as np
 
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Variable
-from labgraph.graph.types import UNSIGNED, Array, TensorType
+from labgraph.graph.types import FLOATS, UNSIGNED, Array, TensorType
 from labgraph.tensor.creation import ones_like
 from labgraph.tensor.indexing import flip
 from labgraph.tensor.inputs import Value, as_variable, describe
@@ -45,14 +45,20 @@ class Reduce(SingleResult):
 
     kind: str
     axes: tuple[int, ...]
+    may_be_empty: bool = False
 
     @property
     def label(self) -> str:
         return self.kind
 
+    def needs_elements(self, dtype: str) -> bool:
+        """Whether an empty axis is an error. Otherwise it gives the identity of the reduction."""
+        exempt = ("bool", "uint32", "uint64") if self.kind == "max" else ("bool",)
+        return self.kind in ("max", "min") and not self.may_be_empty and dtype not in exempt
+
     def infer(self, *inputs: Variable) -> TensorType:
         (x,) = inputs
-        if self.kind in ("max", "min") and x.type.dtype != "bool":
+        if self.needs_elements(x.type.dtype):
             require_elements(self.kind, x, self.axes)
         return typed([length for axis, length in enumerate(x.type.shape) if axis not in self.axes], x)
 
@@ -60,6 +66,9 @@ class Reduce(SingleResult):
         (x,) = values
         if x.dtype == bool:
             return x.any(self.axes) if self.kind in ("max", "sum") else x.all(self.axes)
+        if self.kind in ("max", "min") and not self.needs_elements(x.dtype.name):
+            initial = dtype_limits(x.dtype.name)[self.kind == "min"]
+            return _UFUNCS[self.kind].reduce(x, self.axes, initial=initial)
         # NumPy sums pairwise only along a contiguous axis; a wider total is as accurate along the others.
         total = "float64" if x.dtype.kind == "f" and self.kind == "sum" else x.dtype
         return _UFUNCS[self.kind].reduce(x, self.axes, total)
@@ -73,6 +82,13 @@ class Reduce(SingleResult):
             return g * _product_of_others(x, self.axes)
         winners = equal(x, restore_axes(y, self.axes)) | isnan(x)
         return switch(winners, g / sum(convert_for(winners, x), self.axes, keepdims=True), 0)
+
+
+def dtype_limits(dtype: str) -> tuple[float, float]:
+    """The lowest and highest values of a dtype."""
+    if dtype in FLOATS:
+        return -np.inf, np.inf
+    return (False, True) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def require_elements(label: str, x: Variable, axes: tuple[int, ...]) -> None:

@@ -1,0 +1,128 @@
+"""Sorting and searching, which run as library calls, and what is built on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.types import Array, TensorType
+from labgraph.tensor import reductions
+from labgraph.tensor.arithmetic import ceil, floor
+from labgraph.tensor.creation import ones_like
+from labgraph.tensor.indexing import flip, set_subtensor, take_along_axis
+from labgraph.tensor.inputs import Value, as_variable, describe
+from labgraph.tensor.lengths import INDEX, Axes, length_of, normalize_axes
+from labgraph.tensor.logic import equal, isnan, not_equal, switch
+from labgraph.tensor.promotion import SingleResult, as_float, convert, convert_for, promote
+from labgraph.tensor.shapes import expand_dims, flat_or_along, moveaxis
+from labgraph.tensor.slicing import slice_axis
+
+
+@dataclass(frozen=True)
+class Sort(SingleResult):
+    """The elements along an axis in ascending order, with NaN last."""
+
+    axis: int
+    library: ClassVar[bool] = True
+
+    def infer(self, *inputs: Variable) -> TensorType:
+        return inputs[0].type
+
+    def perform(self, *values: Array) -> Array:
+        return np.sort(values[0], self.axis)
+
+    def pull(self, node: Node, g: Variable, position: int) -> Variable:
+        (x,) = node.inputs
+        return set_subtensor(take_along_axis(g, ArgSort(self.axis)(x), self.axis), g)
+
+
+@dataclass(frozen=True)
+class ArgSort(SingleResult):
+    """The positions that sort an axis. Equal elements keep their order."""
+
+    axis: int
+    library: ClassVar[bool] = True
+
+    def infer(self, *inputs: Variable) -> TensorType:
+        return TensorType("int64", inputs[0].type.shape)
+
+    def perform(self, *values: Array) -> Array:
+        (x,) = values
+        # NumPy's unstable sort is several times faster, and gives the same order unless there are ties.
+        order = np.argsort(x, self.axis)
+        ranked = np.moveaxis(np.take_along_axis(x, order, self.axis), self.axis, 0)
+        return order if (ranked[:-1] < ranked[1:]).all() else np.argsort(x, self.axis, kind="stable")
+
+
+@dataclass(frozen=True)
+class SearchSorted(SingleResult):
+    """Where values would go in a sorted vector."""
+
+    side: Literal["left", "right"]
+    library: ClassVar[bool] = True
+
+    def infer(self, *inputs: Variable) -> TensorType:
+        return TensorType("int64", inputs[1].type.shape)
+
+    def perform(self, *values: Array) -> Any:
+        return np.searchsorted(values[0], values[1], self.side)
+
+
+def sort(x: Value, axis: int | None = -1, kind: str | None = None, descending: bool = False) -> Variable:
+    """`x` sorted along an axis, with NaN counting as the largest. Every `kind` gives the same result."""
+    x, axis = flat_or_along(x, axis)
+    return flip(Sort(axis)(x), axis) if descending else Sort(axis)(x)
+
+
+def argsort(x: Value, axis: int | None = -1, kind: str | None = None, descending: bool = False) -> Variable:
+    """The positions that sort `x` along an axis. Whatever the `kind`, equal elements keep their order."""
+    x, axis = flat_or_along(x, axis)
+    if descending:
+        return length_of(x, axis) - 1 - flip(ArgSort(axis)(flip(x, axis)), axis)
+    return ArgSort(axis)(x)
+
+
+def top_k(x: Value, k: Value, axis: int = -1) -> tuple[Variable, Variable]:
+    """The `k` largest elements along an axis, largest first, and their positions."""
+    order = slice_axis(argsort(x, axis, descending=True), axis, None, k)
+    return take_along_axis(x, order, axis), order
+
+
+def searchsorted(x: Value, values: Value, side: Literal["left", "right"] = "left") -> Variable:
+    """For each value, the position in the sorted vector `x` at which inserting it keeps the order."""
+    x, values = promote(x, values)
+    if x.ndim != 1 or side not in ("left", "right"):
+        raise ValueError(
+            f"searchsorted needs a vector and side 'left' or 'right', not {describe(x)} and {side!r}"
+        )
+    return SearchSorted(side)(x, values)
+
+
+def unique(x: Value) -> Variable:
+    """The distinct elements of `x`, sorted. Finding them ends a native region."""
+    ranked = sort(x, None)
+    is_new = not_equal(ranked[1:], ranked[:-1]) & ~isnan(ranked[:-1])
+    return ranked[set_subtensor(ones_like(ranked, "bool")[1:], is_new)]
+
+
+def quantile(x: Value, q: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The `q`-th quantiles, for `q` from 0 to 1, interpolated linearly. The axes of `q` come first."""
+    x, q = as_float(x), as_variable(q)
+    if q.known is not None and not 0 <= q.known <= 1:
+        raise ValueError(f"a quantile lies between 0 and 1, not at {q.known}")
+    axes = tuple(sorted(normalize_axes(axis, x)))
+    ranked = moveaxis(sort(reductions.merge_axes(x, axes)), -1, 0)
+    place = as_float(q) * (length_of(ranked, 0) - 1)
+    below, above = ranked[convert(floor(place), INDEX)], ranked[convert(ceil(place), INDEX)]
+    fraction = convert_for(expand_dims(place - floor(place), range(q.ndim, below.ndim)), x)
+    result = switch(equal(fraction, 0), below, below * (1 - fraction) + above * fraction)
+    result = switch(isnan(ranked[-1]), np.nan, result)
+    return expand_dims(result, [q.ndim + place for place in axes]) if keepdims else result
+
+
+def median(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """The middle element, or the mean of the middle two."""
+    return quantile(x, 0.5, axis, keepdims)

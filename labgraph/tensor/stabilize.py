@@ -1,0 +1,166 @@
+"""The rewrites that keep logarithms of probabilities and of sums of exponentials finite.
+
+They run in every mode, and before differentiation. Each looks through reshapes, indexing and joins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.rewriting import Rewrite
+from labgraph.tensor.elementwise import Elementwise
+from labgraph.tensor.exponentials import LogSoftmax, LogSumExp, Softmax
+from labgraph.tensor.gathering import Gather
+from labgraph.tensor.joins import Concatenate
+from labgraph.tensor.promotion import Cast
+from labgraph.tensor.reductions import Reduce
+from labgraph.tensor.shapes import BroadcastTo, DimShuffle, Reshape, SpecifyShape
+from labgraph.tensor.slicing import Slice
+from labgraph.tensor.transcendental import log, log1p, log_sigmoid, logaddexp, softplus
+
+Finder = Callable[[Variable], Variable | None]
+
+_VIEWS = (Reshape, DimShuffle, Slice, Gather, BroadcastTo, SpecifyShape)
+# How many joins, one inside another, are looked through. It bounds the work for each logarithm.
+_DEEPEST_JOIN = 3
+
+
+def _only_moves(node: Node) -> bool:
+    if isinstance(node.op, Cast):
+        return node.inputs[0].type.is_float and node.outputs[0].type.is_float
+    return isinstance(node.op, _VIEWS) or node.op == Elementwise("positive")
+
+
+def split_views(x: Variable) -> tuple[Variable, Callable[[Variable], Variable]]:
+    """The variable whose elements `x` only rearranges, and a function that rearranges another alike."""
+    views: list[Node] = []
+    while x.owner is not None and _only_moves(x.owner):
+        views.append(x.owner)
+        x = x.owner.inputs[0]
+
+    def redo(other: Variable) -> Variable:
+        for node in reversed(views):
+            other = node.op(other, *node.inputs[1:])
+        return other
+
+    return x, redo
+
+
+def _through_views(x: Variable, find: Finder, plain: Finder, joins: int = _DEEPEST_JOIN) -> Variable | None:
+    """An elementwise function of `x`, if `find` has a stable form of it for what `x` rearranges."""
+    base, redo = split_views(x)
+    if base.owner is not None and isinstance(base.owner.op, Concatenate) and joins:
+        parts = base.owner.inputs
+        found = [_through_views(part, find, plain, joins - 1) for part in parts]
+        if all(result is None for result in found):
+            return None
+        results = [
+            plain(part) if result is None else result for part, result in zip(parts, found, strict=True)
+        ]
+        complete = [result for result in results if result is not None]
+        return redo(base.owner.op(*complete)) if len(complete) == len(parts) else None
+    result = find(base)
+    return None if result is None else redo(result)
+
+
+def _operands(x: Variable, function: str) -> Sequence[Variable]:
+    """The operands of `x` if it is that elementwise function, else none."""
+    node = x.owner
+    return node.inputs if node and isinstance(node.op, Elementwise) and node.op.function == function else ()
+
+
+def _exponent(x: Variable) -> Variable | None:
+    """`a`, if `x` is `exp(a)`."""
+    return _through_views(x, lambda base: next(iter(_operands(base, "exp")), None), lambda part: None)
+
+
+def _exponent_beside_one(x: Variable) -> Variable | None:
+    """`a`, if `x` is `1 + exp(a)`."""
+    terms = [term for term in _operands(x, "add") if term.known != 1]
+    return _exponent(terms[0]) if len(terms) == 1 else None
+
+
+def _logit(x: Variable) -> Variable | None:
+    """`a`, if `x` is `sigmoid(a)`, also when that is written out as `1 / (1 + exp(-a))`."""
+    match _operands(x, "sigmoid"), _operands(x, "reciprocal"), _operands(x, "divide"):
+        case [argument], _, _:
+            return argument
+        case _, [denominator], _:
+            exponent = _exponent_beside_one(denominator)
+        case _, _, [numerator, denominator] if numerator.known == 1:
+            exponent = _exponent_beside_one(denominator)
+        case _:
+            return None
+    return None if exponent is None else -exponent
+
+
+def _log_of_sum(x: Variable) -> Variable | None:
+    if x.owner is not None and isinstance(x.owner.op, Reduce) and x.owner.op.kind == "sum":
+        exponent = _exponent(x.owner.inputs[0])
+        return None if exponent is None else LogSumExp(x.owner.op.axes)(exponent)
+    if (exponent := _exponent_beside_one(x)) is not None:
+        return softplus(exponent)
+    exponents = [exponent for term in _operands(x, "add") if (exponent := _exponent(term)) is not None]
+    return logaddexp(*exponents) if len(exponents) == 2 else None
+
+
+def _log_of_quotient(x: Variable) -> Variable | None:
+    """A softmax that is written out, or the mean of exponentials."""
+    if not (operands := _operands(x, "divide")):
+        return None
+    numerator, denominator = operands
+    if (exponent := _exponent(numerator)) is not None:
+        normalizer = _through_views(denominator, _log_of_sum, log)
+        return None if normalizer is None else exponent - normalizer
+    cast = denominator.owner if denominator.owner and isinstance(denominator.owner.op, Cast) else None
+    is_count = cast is not None and cast.inputs[0].type.dtype == "int64" and not denominator.ndim
+    if not is_count and not (denominator.known or 0) > 0:
+        return None
+    total = _through_views(numerator, _log_of_sum, log)
+    return None if total is None else total - log(denominator)
+
+
+def _log_of(x: Variable) -> Variable | None:
+    if x.owner is not None and isinstance(x.owner.op, Softmax) and not x.owner.op.or_zero:
+        return LogSoftmax(x.owner.op.axes)(*x.owner.inputs)
+    if (logit := _logit(x)) is not None:
+        return log_sigmoid(logit)
+    if (operands := _operands(x, "subtract")) and operands[0].known == 1:
+        return stable_log_complement(operands[1])
+    total = _log_of_sum(x)
+    return _log_of_quotient(x) if total is None else total
+
+
+def _log_complement_of(x: Variable) -> Variable | None:
+    logit = _logit(x)
+    return None if logit is None else -softplus(logit)
+
+
+def stable_log(x: Variable) -> Variable | None:
+    """`log(x)` in a stable form, if `x` is a softmax, a sigmoid, its complement or a sum of exponentials."""
+    return _through_views(x, _log_of, log)
+
+
+def stable_log_complement(x: Variable) -> Variable | None:
+    """`log(1 - x)` in a stable form, if `x` is a sigmoid."""
+    return _through_views(x, _log_complement_of, lambda part: log1p(-part))
+
+
+def stabilize_log(result: Variable) -> Variable | None:
+    """`log(softmax)`, `log(sigmoid)`, `log(1 - sigmoid)` and `log(sum(exp))`."""
+    operands = _operands(result, "log")
+    return stable_log(operands[0]) if operands else None
+
+
+def stabilize_log1p(result: Variable) -> Variable | None:
+    """`log1p(-sigmoid)` and `log1p(exp)`."""
+    if not (operands := _operands(result, "log1p")):
+        return None
+    if negated := _operands(operands[0], "negative"):
+        return stable_log_complement(negated[0])
+    exponent = _exponent(operands[0])
+    return None if exponent is None else softplus(exponent)
+
+
+STABILIZING = [Rewrite(rule.__name__, rule) for rule in (stabilize_log, stabilize_log1p)]

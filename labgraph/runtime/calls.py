@@ -91,7 +91,9 @@ class Caller:
         self._settle(outcome, reports)
         return outcome, reports
 
-    def _judge(self, function: Function, program: Program, values: list[Any], outcome: Outcome) -> list[Report]:
+    def _judge(
+        self, function: Function, program: Program, values: list[Any], outcome: Outcome
+    ) -> list[Report]:
         from labgraph.runtime.guards import verdicts
 
         reports = []

@@ -161,13 +161,17 @@ def _warn_of_dropped_updates(results: Sequence[Variable], targets: Sequence[Shar
             message = f"a scan updates {_called(variable)}, but this function drops the update"
             fix = "pass the scan's second result to lg.function as updates="
             diagnostic = _diagnostic("shape", message, node.outputs[0], None, fix)
-            warnings.warn(GraphWarning(str(diagnostic), replace(diagnostic, severity="warning")), stacklevel=5)
+            warnings.warn(
+                GraphWarning(str(diagnostic), replace(diagnostic, severity="warning")), stacklevel=5
+            )
 
 
 def _diagnostic(kind: Kind, message: str, guilty: Variable, label: str | None, fix: str) -> Diagnostic:
     notes = notes_at(guilty.origin, label)
     source = source_of(guilty.origin)
-    return Diagnostic(kind, "error", message, source, None, [Fix(fix)], notes, variable=guilty, outputs=[guilty])
+    return Diagnostic(
+        kind, "error", message, source, None, [Fix(fix)], notes, variable=guilty, outputs=[guilty]
+    )
 
 
 def _replacements(
@@ -191,7 +195,9 @@ def _fitted(value: Any, target: Variable, role: str) -> Variable:
         value = Constant(np.asarray(value, dtype))
     value = as_variable(value)
     if value.type.ndim != target.type.ndim:
-        message = f"{_called(target)} has {target.type.ndim} dimension(s) but its {role} has {value.type.ndim}"
+        message = (
+            f"{_called(target)} has {target.type.ndim} dimension(s) but its {role} has {value.type.ndim}"
+        )
         fix = f"reshape or reduce the {role} to {target.type.ndim} dimension(s)"
         raise GraphError(diagnostics=[_diagnostic("shape", message, value, str(value.type), fix)])
     if value.type.dtype == dtype and not value.type.weak:

@@ -73,7 +73,9 @@ def function(
         mode = cell.mode if cell and cell.mode else "fast"
     profile = bool(profile or (cell and cell.profile))
     may_round = allow_input_downcast is None or bool(allow_input_downcast)
-    made = Function(definition, layout, resolve_mode(mode), device, guard, profile, may_round, name, device_outputs)
+    made = Function(
+        definition, layout, resolve_mode(mode), device, guard, profile, may_round, name, device_outputs
+    )
     if cell:
         cell.built.append(made)
     return made
@@ -230,7 +232,9 @@ class Function:
             )
 
 
-def _loaded(definition: Definition, layout: Layout, mode: Mode, pinned_to_cpu: bool, *options: Any) -> Function:
+def _loaded(
+    definition: Definition, layout: Layout, mode: Mode, pinned_to_cpu: bool, *options: Any
+) -> Function:
     """A pickled function goes to the device that the loading process has chosen."""
     device = "cpu" if pinned_to_cpu and config.device == "auto" else None
     return Function(definition, layout, mode, device, *options)

@@ -37,7 +37,7 @@ class NanGuardMode:
 class DebugMode:
     """Checks each rewrite and the compiled kernels against NumPy, on the arguments of every call.
 
-    `extra_rewrites`, made by `lg.rewrite`, are applied and checked after the built-in ones.
+    `extra_rewrites`, made by `lg.rewrite`, are applied and checked before the built-in ones.
     """
 
     extra_rewrites: Sequence[Rewrite] = ()

@@ -46,6 +46,11 @@ class Program:
     """A variant of a function, on one device."""
 
     def __init__(self, definition: Definition, variant: Variant, device: Device) -> None:
+        if isinstance(variant.mode, DebugMode):
+            from labgraph.runtime.debugging.rewrites import Audit
+
+            self.audit = Audit(definition, variant.mode.extra_rewrites)
+            definition = self.audit.rewritten
         self.definition, self.variant, self.device = definition, variant, device
         self.on_host = device.accelerator is None or variant.mode == "reference"
         graph, tallies = self._instrumented()
@@ -116,9 +121,9 @@ class Program:
         if mode == "reference":
             return Reference(definition.leaves, self.graph, definition.verify, self.variant.profile)
         if isinstance(mode, DebugMode):
-            from labgraph.runtime.debugging.engine import Checked
+            from labgraph.runtime.debugging.engine import Debugged
 
-            return Checked(definition, self.graph, mode, self.device, self.variant.profile)
+            return Debugged(self.audit, self.graph, self.device, self._compiled())
         return self._compiled()
 
     def _compiled(self) -> Any:

@@ -31,7 +31,9 @@ def watch(variable: Variable, name: str | None = None) -> Variable:
     """
     global _latest
     if not isinstance(variable, Variable):
-        raise TypeError("lg.watch takes a variable of a graph; for a plain number use monitor.log(name=value)")
+        raise TypeError(
+            "lg.watch takes a variable of a graph; for a plain number use monitor.log(name=value)"
+        )
     # A variable made here is named by the assignment around the call: `h = lg.watch(T.tanh(...))`.
     variable.name = Watched(name or variable.name or Variable(variable.type).name or "watched")
     # No output need depend on the value, so it hangs on its leaves, where a function will find it.

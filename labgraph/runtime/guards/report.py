@@ -68,7 +68,11 @@ class Report:
         what = f"-{what}" if self.kind == "inf" and self.value < 0 else what
         if self.phase == "input":
             return f"{what} came in with {self.op}"
-        where = {"forward": self.op, "backward": f"the gradient of {self.op}", "update": f"{self.op}, in an update"}
+        where = {
+            "forward": self.op,
+            "backward": f"the gradient of {self.op}",
+            "update": f"{self.op}, in an update",
+        }
         steps = "".join(f", at step {step} of scan '{name}'" for name, step in reversed(self.path))
         return f"{what} was born in {where[self.phase]}{steps}"
 

@@ -1,0 +1,1 @@
+"""DebugMode: rewrites and kernels, checked against NumPy on a call's own arguments."""

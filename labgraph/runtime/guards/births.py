@@ -1,0 +1,191 @@
+"""Finding where a bad value was born, by walking a replay backwards, element by element."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from labgraph.control.scan_op import Scan
+from labgraph.graph.nodes import Constant, Node, Variable
+from labgraph.graph.traversal import toposort
+from labgraph.graph.types import Array
+from labgraph.runtime.guards.dependence import Dependence, Mask
+from labgraph.runtime.guards.flow import NO_EXCUSE, Flow
+from labgraph.runtime.guards.report import Phase
+from labgraph.runtime.modes import NanGuardMode
+from labgraph.runtime.replay import Recording
+
+PHASES = ("input", "forward", "backward", "update")
+Masks = dict[Variable, Array]
+
+
+class Level(NamedTuple):
+    """One step of one scan, within the recording that holds the scan."""
+
+    recording: Recording
+    node: Node
+    index: int
+
+
+@dataclass
+class Birth:
+    """A bad element, and where it lies. Of two births, that with the smaller `order` is the earlier."""
+
+    order: tuple[Any, ...]
+    variable: Variable
+    phase: Phase
+    index: tuple[int, ...]
+    recording: Recording
+    levels: tuple[Level, ...]
+
+
+class Search:
+    """The earliest bad value that some elements depend on.
+
+    With `everywhere`, any bad value counts, even if nothing depends on it, unless something discards it.
+    """
+
+    def __init__(
+        self, flow: Flow, output_count: int, mode: NanGuardMode, everywhere: bool, excusing: bool = True
+    ) -> None:
+        self.flow, self.mode, self.everywhere = flow, mode, everywhere
+        self.excuses = flow.excuses if excusing else {}
+        self.dependence = Dependence()
+        self.earliest: Birth | None = None
+        # What is neither shown, nor differentiated, nor fed to a loop serves only the updates.
+        nodes = toposort(flow.outputs)
+        used = [n.outputs[0] for n in nodes if n.origin.phase == "backward" or isinstance(n.op, Scan)]
+        self.update_nodes = set(nodes) - set(toposort([*flow.outputs[:output_count], *used]))
+
+    def run(self, recording: Recording, leaves: Sequence[Variable], seeds: Masks) -> Birth | None:
+        """Search from these elements of the recorded graph's results."""
+        masks = self._walk(recording, dict(seeds), (), ())
+        for position, leaf in enumerate(leaves):
+            if (bad := self._guilty(leaf, recording, masks)) is not None:
+                self._propose(Birth((False, 0, position), leaf, "input", _first(bad), recording, ()))
+        return self.earliest
+
+    def bad(self, variable: Variable, value: Array) -> Mask:
+        """The elements that the mode forbids and the user's constants do not explain."""
+        limit = np.float64(self.mode.big if self.mode.big_is_error else np.finfo(np.float64).max)
+        if value.dtype.kind != "f" or (np.abs(value) <= limit).all():
+            return None
+        excuses = self.excuses.get(variable, NO_EXCUSE)
+        bad = np.where(np.isinf(value), self.mode.inf_is_error, np.abs(value) > limit)
+        bad &= np.where(value > 0, "+" not in excuses, "-" not in excuses)
+        bad |= np.isnan(value) & (self.mode.nan_is_error and "nan" not in excuses)
+        return bad if bad.any() else None
+
+    def _guilty(self, variable: Variable, recording: Recording, masks: Masks) -> Mask:
+        """The bad elements that count. Those that count by themselves join the variable's mask."""
+        exposed = (
+            self.everywhere and variable not in self.flow.shielded and variable.origin.phase == "forward"
+        )
+        if not exposed and variable not in masks:
+            return None
+        bad = self.bad(variable, recording[variable])
+        if bad is not None and exposed:
+            _merge(masks, variable, bad)
+        return bad & masks[variable] if bad is not None and (bad & masks[variable]).any() else None
+
+    def _walk(
+        self, recording: Recording, masks: Masks, order: tuple[int, ...], levels: tuple[Level, ...]
+    ) -> Masks:
+        for position, node in reversed(list(enumerate(recording.nodes))):
+            guilty = [(output, self._guilty(output, recording, masks)) for output in node.outputs]
+            own = [masks.pop(output, None) for output in node.outputs]
+            live = [mask for mask in own if mask is not None]
+            passed: Sequence[Mask] = ()
+            operands = node.inputs
+            if isinstance(node.op, Scan) and (live or self.everywhere):
+                operands, passed = node.inputs[1:], self._walk_scan(recording, node, own, order, levels)
+            elif node.op.lazy and live:
+                operands, passed = (node.inputs[0], *recording.chosen(node)), [np.array(True), *own]
+            elif live:
+                mask = live[0] if len(own) == 1 else np.array(True)
+                passed = self.dependence.operands(node, [recording[v] for v in node.inputs], mask)
+            for operand, operand_mask in zip(operands, passed, strict=False):
+                _merge(masks, operand, operand_mask)
+            for output, bad in guilty:
+                if bad is not None and not node.op.lazy:
+                    inherited = isinstance(node.op, Scan) or self._any_bad(operands, passed, recording)
+                    phase: Phase = "update" if node in self.update_nodes else node.origin.phase
+                    rank = (inherited, PHASES.index(phase), *order, position)
+                    self._propose(Birth(rank, output, phase, _first(bad), recording, levels))
+        return masks
+
+    def _walk_scan(
+        self,
+        recording: Recording,
+        node: Node,
+        own: list[Mask],
+        order: tuple[int, ...],
+        levels: tuple[Level, ...],
+    ) -> list[Mask]:
+        """The masks of the scan's operands, from its steps, last to first."""
+        assert isinstance(node.op, Scan)
+        step, tape = node.op.step, recording.tapes[node]
+        carries, stacks, sums, count = step.split_outputs(own)
+        whole = step.split_inputs(node.inputs[1:])[2]
+        sequences = [np.zeros(recording[sequence].shape, bool) for sequence in whole]
+        constants: Masks = {}
+        place = recording.nodes.index(node)
+        for time, index in reversed(list(enumerate(tape))):
+            masks: Masks = {}
+            rows = [None if stack is None else stack[index, ...] for stack in stacks]
+            for result, mask in zip(step.outputs, [*carries, *rows, *sums, *count], strict=True):
+                _merge(masks, result, mask)
+            if masks or self.everywhere:
+                inner = recording.step(node, index)
+                masks = self._walk(
+                    inner, masks, (*order, place, time), (*levels, Level(recording, node, index))
+                )
+            carries = [masks.get(leaf) for leaf in step.carries]
+            for leaf in step.constants:
+                _merge(constants, leaf, masks.get(leaf))
+            for leaf, sequence in zip(step.sequences, sequences, strict=True):
+                sequence[index] = masks.get(leaf, False)
+        return [*map(constants.get, step.constants), *carries, *sequences]
+
+    def _any_bad(self, operands: Sequence[Variable], masks: Sequence[Mask], recording: Recording) -> bool:
+        for operand, mask in zip(operands, masks, strict=True):
+            bad = None if mask is None else self.bad(operand, recording[operand])
+            if bad is not None and (bad & mask).any() and not isinstance(operand, Constant):
+                return True
+        return False
+
+    def _propose(self, birth: Birth) -> None:
+        if birth.phase == "forward" and birth.levels:
+            birth.order = (*birth.order[:2], *_forward_order(birth.levels), birth.order[-1])
+        if self.earliest is None or birth.order < self.earliest.order:
+            self.earliest = birth
+
+
+def forward_twin(level: Level) -> Node:
+    """The scan as the user wrote it, for one of the scans that its gradient added."""
+    frames = level.node.origin.frames
+    if level.node.origin.phase == "forward":
+        return level.node
+    return next(node for node in level.recording.tapes if node.origin.frames is frames)
+
+
+def _forward_order(levels: Sequence[Level]) -> list[int]:
+    """A gradient computes forward values again, in another order: rank them as the forward pass made them."""
+    order = []
+    for level in levels:
+        twin = forward_twin(level)
+        assert isinstance(twin.op, Scan)
+        order += [level.recording.nodes.index(twin), -level.index if twin.op.reverse else level.index]
+    return order
+
+
+def _merge(masks: Masks, variable: Variable, mask: Mask) -> None:
+    if mask is not None and mask.any():
+        masks[variable] = np.asarray(masks[variable] | mask) if variable in masks else mask
+
+
+def _first(mask: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))

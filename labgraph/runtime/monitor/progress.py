@@ -1,0 +1,40 @@
+"""Showing a monitor: the widget in a notebook, and a progress line elsewhere."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from labgraph.runtime.monitor.recorder import Monitor
+
+SHOWN_SERIES = 4
+SECONDS_BETWEEN_LOG_LINES = 10.0
+
+
+def show(monitor: Monitor) -> None:
+    """Start to show a monitor."""
+    ipython = sys.modules.get("IPython")
+    if ipython and hasattr(ipython.get_ipython(), "kernel"):
+        import_module("labgraph.widgets").show_monitor(monitor)
+    else:
+        monitor.subscribe(_ProgressLine())
+
+
+class _ProgressLine:
+    def __init__(self) -> None:
+        from tqdm import tqdm
+
+        interval = 0.2 if sys.stderr.isatty() else SECONDS_BETWEEN_LOG_LINES
+        self.bar = tqdm(unit=" calls", mininterval=interval, miniters=1)
+
+    def __call__(self, monitor: Monitor, event: str) -> None:
+        names = [series.name for series in monitor.series() if series.group in ("output", "logged")]
+        shown = [f"{name}={monitor.curve(name)[1][-1]:.4g}" for name in names[:SHOWN_SERIES]]
+        if monitor.reports:
+            shown.append(f"guard reports={monitor.report_count}")
+        self.bar.set_postfix_str(", ".join(shown), refresh=False)
+        self.bar.update(monitor.calls - self.bar.n)
+        if event == "closed":
+            self.bar.close()

@@ -1,0 +1,132 @@
+"""What a monitor measures in a call, and how those readings become series."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from labgraph.graph.nodes import Constant, Variable
+from labgraph.graph.postorder import postorder
+from labgraph.graph.types import Array
+from labgraph.runtime.arrays import to_host
+from labgraph.runtime.guards.checks import Checked
+from labgraph.runtime.guards.tallies import Tally, peak, tally
+from labgraph.runtime.monitor.history import SeriesName
+from labgraph.tensor.elementwise import Elementwise
+from labgraph.tensor.shared import Shared
+
+if TYPE_CHECKING:
+    from labgraph.runtime.functions import Function
+    from labgraph.runtime.program import Outcome, Program
+
+MEASURES = ("largest", "squares", "old squares", "change squares")
+PENDING_ROWS = 512
+
+
+class OfVariable(NamedTuple):
+    """The key of one of the `MEASURES` of the target at a position."""
+
+    position: int
+    measure: str
+
+
+class OfWatch(NamedTuple):
+    """The key of a watched variable's "value", or of its "largest", "total" and "count"."""
+
+    name: str
+    measure: str
+
+
+def variable_tallies(position: int, old: Variable, new: Variable) -> list[Tally]:
+    """The measures of an update, which the compiler fuses with it. None where the shape may change."""
+
+    def operands(variable: Variable) -> Sequence[Variable]:
+        return variable.owner.inputs if variable.owner and isinstance(variable.owner.op, Elementwise) else ()
+
+    if old not in set(postorder([new], operands)):
+        return []
+    keys = [OfVariable(position, measure) for measure in MEASURES]
+    squares = [tally(key, "sum", x * x) for key, x in zip(keys[1:], (new, old, new - old), strict=True)]
+    return [peak(keys[0], new), *squares]
+
+
+def watch_tallies(name: str, variable: Variable, in_scan: bool) -> list[Tally]:
+    """The measures of a watched value."""
+    x = variable if variable.type.is_float else variable.astype("float64")
+    if not x.type.ndim and not in_scan:
+        return [tally(OfWatch(name, "value"), "sum", x)]
+    count = x.size.astype("float64") if x.type.ndim else Constant(np.array(1.0))
+    totals = [tally(OfWatch(name, "total"), "sum", x), tally(OfWatch(name, "count"), "sum", count)]
+    return [peak(OfWatch(name, "largest"), x), *totals]
+
+
+def _measured(old: Array, new: Array) -> list[float]:
+    """The `MEASURES`, in float64 on the host."""
+    old, new = old.astype(np.float64), new.astype(np.float64)
+    with np.errstate(all="ignore"):
+        change = new - old if old.shape == new.shape else np.array(np.nan)
+        return [float(np.abs(new).max(initial=0)), *(float(np.vdot(x, x)) for x in (new, old, change))]
+
+
+class Table:
+    """The readings of one program's calls, a row to a call, until they are sorted into series."""
+
+    def __init__(self, function: Function, program: Program, label: Callable[[Shared], str]) -> None:
+        targets = function.definition.targets
+        self.rows: list[list[float]] = []
+        self._labels = {position: label(v) for position, v in enumerate(targets) if v.type.is_float}
+        self._scalars = [position for position, output in enumerate(function.outputs) if not output.type.ndim]
+        names = [function.output_names[position] for position in self._scalars]
+        self._outputs = [f"{name} ({i + 1})" if name in names[:i] else name for i, name in enumerate(names)]
+        fused = {p: program.positions.get(OfVariable(p, "largest")) for p in self._labels}
+        self._fused = {position: start for position, start in fused.items() if start is not None}
+        self._on_host = [position for position in self._labels if position not in self._fused]
+        hosted = [OfVariable(position, measure) for position in self._on_host for measure in MEASURES]
+        self._keys: list[Hashable] = ["call", *self._scalars, *program.keys, *hosted]
+
+    def add(self, call: int, old: Sequence[Any], outcome: Outcome) -> None:
+        """Note one call."""
+        readings = list(outcome.readings)
+        if not sum(readings) < np.inf:
+            # Squares overflow long before the values do.
+            for position, start in self._fused.items():
+                if readings[start] < np.inf and not sum(readings[start : start + len(MEASURES)]) < np.inf:
+                    pair = to_host(old[position]), to_host(outcome.new_values[position])
+                    readings[start : start + len(MEASURES)] = _measured(*pair)
+        for position in self._on_host:
+            change = outcome.rows.get(position)
+            pair = (change.before, change.after) if change else (old[position], outcome.new_values[position])
+            readings += _measured(*(np.asarray(x) if np.isscalar(x) else to_host(x) for x in pair))
+        self.rows.append([call, *(float(to_host(outcome.outputs[p])) for p in self._scalars), *readings])
+
+    def drain(self) -> Iterator[tuple[SeriesName, Array, Array]]:
+        """The waiting rows, as the calls and values of each series."""
+        rows, self.rows = self.rows, []
+        if rows:
+            columns = dict(zip(self._keys, np.array(rows).T, strict=True))
+            calls = columns["call"].astype(np.int64)
+            with np.errstate(all="ignore"):
+                series = list(self._series(columns))
+            yield from ((name, calls, values.copy()) for name, values in series)
+
+    def _series(self, columns: dict[Hashable, Array]) -> Iterator[tuple[SeriesName, Array]]:
+        for position, name in zip(self._scalars, self._outputs, strict=True):
+            yield SeriesName(name, "output", name), columns[position]
+        for position, name in self._labels.items():
+            largest, squares, old, change = (columns[OfVariable(position, measure)] for measure in MEASURES)
+            yield SeriesName(f"{name}/norm", "norm", name), np.sqrt(squares)
+            yield SeriesName(f"{name}/largest", "largest", name), largest
+            # A variable that starts at zero is measured against its new value.
+            ratio = np.where(change == 0, 0, np.sqrt(change / np.where(old == 0, squares, old)))
+            yield SeriesName(f"{name}/update_ratio", "update_ratio", name), ratio
+        for key, values in columns.items():
+            if isinstance(key, Checked) and key.line:
+                yield SeriesName(key.line, "line", key.line), values
+            elif isinstance(key, OfWatch) and key.measure == "value" and key.name not in self._outputs:
+                yield SeriesName(key.name, "watched", key.name), values
+            elif isinstance(key, OfWatch) and key.measure == "largest":
+                mean = columns[OfWatch(key.name, "total")] / columns[OfWatch(key.name, "count")]
+                yield SeriesName(f"{key.name}/mean", "watched", key.name), mean
+                yield SeriesName(f"{key.name}/peak", "watched", key.name), values

@@ -25,6 +25,7 @@ class Origin(NamedTuple):
     frames: tuple[tuple[CodeType | SavedCode, int], ...]
     phase: Phase = "forward"
     groups: tuple[str, ...] = ()
+    differentiated: str = ""  # in the backward phase, the label of the operation whose derivative this is
 
 
 _inherited: ContextVar[Origin | None] = ContextVar("inherited_origin", default=None)

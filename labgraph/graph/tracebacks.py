@@ -9,6 +9,9 @@ from types import TracebackType
 from typing import ParamSpec, TypeVar
 
 from labgraph.graph.origin import PACKAGE_FOLDER
+from labgraph.graph.source import frame_source
+
+SHOWN_FRAMES = 3
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -20,6 +23,20 @@ class UserError(Exception):
     def __init__(self, *arguments: object) -> None:
         super().__init__(*arguments)
         _install_hook()
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of its own traceback."""
+        return short_traceback(self)
+
+
+def short_traceback(error: BaseException) -> list[str]:
+    """One line for each of the user's last few frames, then the error."""
+    sources, entry = [], user_traceback(error.__traceback__)
+    while entry is not None:
+        sources.append(frame_source((entry.tb_frame.f_code, entry.tb_lasti)))
+        entry = entry.tb_next
+    calls = [f"{source}: {source.text.strip()}" for source in sources if not source.in_library]
+    return [*calls[-SHOWN_FRAMES:], f"\x1b[31m{type(error).__name__}\x1b[0m: {error}"]
 
 
 def user_traceback(traceback: TracebackType | None) -> TracebackType | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,10 @@ class Shared(Variable):
         self.value = _converted(array, self.type.dtype, f"the new value of {describe(self)}")
 
 
+# Called with each variable that `shared` makes. `%%labgraph --keep` gives it its forerunner's value.
+creation_hooks: list[Callable[[Shared], None]] = []
+
+
 def _converted(array: Array, dtype: str, subject: str) -> Array:
     """The array in another dtype, where that at most rounds it."""
     if array.dtype == dtype:
@@ -61,7 +65,10 @@ def shared(value: Value, name: str | None = None, dtype: Any = None, *, borrow: 
         dtype = config.floatX
     if dtype is not None:
         array = _converted(array, dtype_name(dtype), f"the value of {name or 'this shared variable'}")
-    return Shared(array, name)
+    variable = Shared(array, name)
+    for hook in creation_hooks:
+        hook(variable)
+    return variable
 
 
 def parameters(cost: Variable | Sequence[Variable]) -> list[Shared]:

@@ -28,6 +28,7 @@ class Problem:
     flops: int = 0
     dtype: str = "float32"
     trains: bool = True
+    recurrent: bool = True
 
     def __post_init__(self) -> None:
         for arrays in (self.parameters, self.data):

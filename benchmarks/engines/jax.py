@@ -88,3 +88,9 @@ def prepare(problem: Problem, arguments: list[Tensor], device: str, unroll: int)
         return float(value)
 
     return step
+
+
+def elementwise_call(expression: Callable[[Tensor], Tensor], array: np.ndarray) -> Callable[[], Any]:
+    """A call of the expression, from a NumPy array to a NumPy array."""
+    function = jax.jit(expression)
+    return lambda: np.asarray(function(array))

@@ -60,3 +60,6 @@ def prepare(problem: Problem, arguments: list[Tensor], device: str, **options: A
     """One step. The options go to `lg.function`."""
     function = Labgraph(problem.dtype).function(problem, device=device, **options)
     return lambda: float(function(*arguments))
+
+
+elementwise_call = Labgraph("float32").elementwise_call

@@ -59,3 +59,6 @@ def prepare(problem: Problem, arguments: list[Tensor], device: str) -> Callable[
     pytensor.config.floatX = problem.dtype
     function = PyTensor(problem.dtype).function(problem)
     return lambda: float(function(*arguments))
+
+
+elementwise_call = PyTensor("float32").elementwise_call

@@ -57,3 +57,10 @@ class SymbolicNamespace(Namespace):
         inputs, parameters, loss = self.graph(problem)
         updates = self.updates(loss, parameters) if problem.trains else []
         return self.package.function(inputs, loss, updates=updates, **options)  # type: ignore[no-any-return]
+
+    def elementwise_call(
+        self, expression: Callable[[Tensor], Tensor], array: np.ndarray
+    ) -> Callable[[], Any]:
+        """A call of the expression, from a NumPy array to a NumPy array."""
+        x = self.libraries[0].vector(dtype=self.dtype)
+        return partial(self.package.function([x], expression(x)), array)

@@ -17,7 +17,7 @@ from benchmarks.workload import Problem, Tensor
 VERSION = torch.__version__
 VARIANTS: dict[str, list[dict[str, Any]]] = {"cpu": [{}], "cuda": [{}, {"cuda_graph": True}]}
 
-torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.allow_tf32 = False  # IEEE float32
 torch.backends.cudnn.benchmark = True
 
 
@@ -139,3 +139,8 @@ def _captured(advance: Callable[[], Tensor], warm_ups: int = 3) -> Callable[[], 
         return losses[-1]
 
     return run
+
+
+def elementwise_call(expression: Callable[[Tensor], Tensor], array: np.ndarray) -> Callable[[], Any]:
+    """A call of the expression, from a NumPy array to a NumPy array."""
+    return lambda: expression(torch.from_numpy(array)).numpy()

@@ -26,7 +26,7 @@ def mlp(rng: Generator, batch: int = 128, features: int = 784, units: int = 512)
         parameters |= {f"W{layer}": weights(rng, *shape), f"b{layer}": np.zeros(shape[1])}
     data = {"x": rng.normal(size=(batch, features)), "labels": rng.integers(classes, size=batch)}
     flops = product_flops(batch, features, units, 1) + product_flops(batch, units, units + classes)
-    return Problem(parameters, data, loss, flops)
+    return Problem(parameters, data, loss, flops, recurrent=False)
 
 
 @workload("headline", {"batch": 2, "side": 6, "channels": 3}, cpu=2, cuda=1)
@@ -51,4 +51,6 @@ def unet(rng: Generator, batch: int = 8, side: int = 64, channels: int = 16) -> 
         pixels = side * side // (4 if index in (2, 3) else 1)
         flops += product_flops(batch * pixels, 9 * inputs, outputs, 2 if index else 1)
     shape = (batch, 1, side, side)
-    return Problem(parameters, {"x": rng.normal(size=shape), "y": rng.uniform(size=shape)}, loss, flops)
+    return Problem(
+        parameters, {"x": rng.normal(size=shape), "y": rng.uniform(size=shape)}, loss, flops, recurrent=False
+    )

@@ -15,7 +15,7 @@ class Pair(NamedTuple):
 
 
 def exact_sum(larger: Operand, smaller: Scalar) -> Pair:
-    """A sum and its rounding error. The first term must be zero, or not of lesser exponent than the second."""
+    """A sum and its rounding error. The first term must be zero, or of no lesser exponent."""
     high = larger + smaller
     return Pair(high, (larger - high) + smaller)
 

@@ -115,7 +115,7 @@ class Operators:
     flatten, ravel = _method("flatten"), _method("ravel")
     squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
     dot, diagonal, trace = _method("dot"), _method("diagonal"), _method("trace")
-    take, repeat, compress = _method("take"), _method("repeat"), _method("compress")
+    take, repeat = _method("take"), _method("repeat")
     choose, nonzero = _method("choose"), _method("nonzero")
     zeros_like, ones_like = _method("zeros_like"), _method("ones_like")
     exp, log, sqrt, tanh = _method("exp"), _method("log"), _method("sqrt"), _method("tanh")
@@ -132,6 +132,10 @@ class Operators:
     def dimshuffle(self, *order: Any) -> Variable:
         """The axes in the given order, with a new axis of length 1 for each 'x'."""
         return _operation("dimshuffle")(self, _sequence(order))
+
+    def compress(self, condition: Any, axis: int | None = None) -> Variable:
+        """The slices along an axis for which the condition is non-zero."""
+        return _operation("compress")(condition, self, axis)
 
     def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> Array:
         """This variable's value, given those of its inputs (keyed by variable or by name)."""
@@ -160,13 +164,16 @@ class Operators:
             )
         return (self[position] for position in range(length))
 
+    def __len__(self) -> NoReturn:
+        raise TypeError("a symbolic variable has no len(): write x.shape[0]")
+
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError("variables never change: write x = T.set_subtensor(x[index], value)")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(
             "a symbolic variable has no value for NumPy: use the function of that name in labgraph.tensor, "
-            "wrap yours with lg.as_op, or compute a value with .eval() or .get_value()"
+            "index an array as T.constant(array)[i], wrap a function with lg.as_op, or call .eval()"
         )
 
     def __float__(self) -> NoReturn:
@@ -174,6 +181,16 @@ class Operators:
             "a symbolic variable is no Python number: use T.exp, T.sqrt and so on in place of "
             "math's functions, and .astype() to change its dtype"
         )
+
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            "a symbolic variable is no Python integer: write T.arange or lg.scan for range, "
+            "T.zeros for np.zeros, and T.stack(items)[i] for items[i]"
+        )
+
+    __int__ = __float__
+    # Above a DataFrame's, so that `series * variable` is left to the variable.
+    __pandas_priority__ = 5000
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **keywords: Any) -> Variable:
         if method != "__call__" or keywords or not hasattr(import_module("labgraph.tensor"), ufunc.__name__):

@@ -3,6 +3,7 @@
 # Every import here is a public name, and mypy should see it as one.
 # ruff: noqa: F401
 
+from importlib import import_module
 from math import e, inf, nan, pi
 from typing import Any
 
@@ -28,7 +29,6 @@ from labgraph.tensor.arithmetic import (
     minimum,
     multiply,
     negative,
-    nextafter,
     positive,
     power,
     rad2deg,
@@ -84,6 +84,7 @@ from labgraph.tensor.creation import (
     zeros_like,
 )
 from labgraph.tensor.diagonals import diag, diag_embed, diagonal, fill_diagonal, trace, tril, triu
+from labgraph.tensor.digits import bitwise_count, frexp, gcd, lcm, ldexp, modf, nextafter, spacing
 from labgraph.tensor.exponentials import log_softmax, logsumexp, softmax
 from labgraph.tensor.indexing import (
     compress,
@@ -242,17 +243,18 @@ from labgraph.tensor.transcendental import (
     gamma,
     gammaln,
     hypot,
-    ldexp,
     log,
     log1mexp,
     log1p,
     log2,
     log10,
+    log_ndtr,
     log_sigmoid,
     logaddexp,
     logaddexp2,
     logit,
     ndtr,
+    ndtri,
     polygamma,
     relu,
     sigmoid,
@@ -323,6 +325,8 @@ globals().update(INPUT_MAKERS)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("grad", "jacobian", "hessian"):  # Theano keeps these in T.
+        return getattr(import_module("labgraph"), name)
     advice = (
         "" if name.startswith("_") else ": compose it from others, or wrap a NumPy function with lg.as_op"
     )

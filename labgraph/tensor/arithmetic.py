@@ -14,9 +14,9 @@ from labgraph.graph import scalar
 from labgraph.graph.nodes import Variable
 from labgraph.graph.scalar import Scalar, select
 from labgraph.graph.types import SIGNED, Array
-from labgraph.tensor.elementwise import DEFINITIONS, Over, define, formula
+from labgraph.tensor.elementwise import DEFINITIONS, Function, Over, define, formula
 from labgraph.tensor.inputs import Value, as_variable
-from labgraph.tensor.logic import equal, isnan, ordered, sign_bit, signbit, switch, width
+from labgraph.tensor.logic import equal, isnan, ordered, signbit, switch, width
 from labgraph.tensor.promotion import as_float, as_operand, promote
 
 positive = define(
@@ -46,7 +46,7 @@ multiply = define(
     domain="any",
     variadic=True,
 )
-absorbing_multiply = define(
+absorbing_multiply: Function = define(
     "absorbing_multiply",
     "`a * b`, but zero wherever `a` is zero, even where `b` is NaN or inf.",
     lambda a, b: np.where(a == 0, 0, a * b),
@@ -58,7 +58,9 @@ divide = define(
     "divide", "`a / b`.", np.divide, operator.truediv, lambda a, b, y: Over(b), lambda a, b, y: -y / b
 )
 reciprocal = define("reciprocal", "`1 / x`.", np.reciprocal, lambda x: 1 / x, lambda x, y: -square(y))
-square = define("square", "`x * x`.", np.square, lambda x: x * x, lambda x, y: 2 * x, domain="number")
+square: Function = define(
+    "square", "`x * x`.", np.square, lambda x: x * x, lambda x, y: 2 * x, domain="number"
+)
 sqrt = define("sqrt", "The square root.", np.sqrt, partial(scalar.apply, "sqrt"), lambda x, y: Over(2 * y))
 
 
@@ -74,7 +76,7 @@ def _sign(x: Scalar) -> Scalar:
 absolute = define(
     "absolute", "The absolute value.", np.absolute, _absolute, lambda x, y: sign(x), domain="any"
 )
-sign = define("sign", "-1, 0 or 1, by the sign of `x`.", np.sign, _sign, domain="number")
+sign: Function = define("sign", "-1, 0 or 1, by the sign of `x`.", np.sign, _sign, domain="number")
 copysign = define(
     "copysign",
     "The size of `a` with the sign of `b`.",
@@ -93,7 +95,7 @@ heaviside = define(
 )
 
 
-def _rounding(name: str, summary: str) -> Callable[..., Variable]:
+def _rounding(name: str, summary: str) -> Function:
     function = getattr(np, name)
     return define(
         name,
@@ -113,8 +115,8 @@ rint = _rounding("rint", "The nearest whole number, with halves going to the eve
 
 def round(x: Value, decimals: int | str = 0, mode: str = "half_to_even") -> Variable:
     """`x` rounded to some decimals. `mode` is "half_to_even", as in NumPy, or "half_away_from_zero"."""
-    if isinstance(decimals, str):
-        decimals, mode = 0, decimals
+    if isinstance(decimals, str):  # Theano's round(x, mode)
+        return round(x, 0, decimals)
     if mode not in ("half_to_even", "half_away_from_zero"):
         raise ValueError(f"mode must be 'half_to_even' or 'half_away_from_zero', not {mode!r}")
     x = as_variable(x)
@@ -247,9 +249,7 @@ def float_power(base: Value, exponent: Value) -> Variable:
     return power(as_float(base), exponent)
 
 
-def _extreme(
-    name: str, summary: str, beats: Callable[[Any, Any], Any], keeps_nan: bool
-) -> Callable[..., Variable]:
+def _extreme(name: str, summary: str, beats: Callable[[Any, Any], Any], keeps_nan: bool) -> Function:
     def native(a: Scalar, b: Scalar) -> Scalar:
         wins = beats(ordered(a), ordered(b))
         tested = a if keeps_nan else b
@@ -284,31 +284,17 @@ _clip = define(
 )
 
 
-def clip(x: Value, min: Value = None, max: Value = None) -> Variable:
+def clip(
+    x: Value, min: Value = None, max: Value = None, *, a_min: Value = None, a_max: Value = None
+) -> Variable:
     """`x` within bounds, either of which may be None. On a bound, the gradient goes to `x`."""
+    min, max = a_min if min is None else min, a_max if max is None else max
     if min is not None and max is not None:
         return _clip(x, min, max)
     x = as_variable(x)
     if min is not None:
-        return switch(~((x >= min) | isnan(x)), min, x)
-    return +x if max is None else switch(~((x <= max) | isnan(x)), max, x)
-
-
-def _next_after(a: Scalar, b: Scalar) -> Scalar:
-    bits = a.bitcast(f"int{width(a)}")
-    moved = select((a < b) ^ sign_bit(a), bits + 1, bits - 1).bitcast(a.dtype)
-    smallest = scalar.apply("copysign", scalar.constant(1, bits.dtype).bitcast(a.dtype), b)
-    return select((a < b) | (a > b), select(a.equal(0), smallest, moved), select(a.equal(b), b, a + b))
-
-
-nextafter = define(
-    "nextafter",
-    "The float next to `a` in the direction of `b`.",
-    np.nextafter,
-    _next_after,
-    lambda a, b, y: 1,
-    None,
-)
+        return switch((x >= min) | isnan(x), x, min)
+    return +x if max is None else switch((x <= max) | isnan(x), x, max)
 
 
 def deg2rad(x: Value) -> Variable:

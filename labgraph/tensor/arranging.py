@@ -17,6 +17,7 @@ from labgraph.tensor.lengths import (
     Axes,
     as_length,
     as_lengths,
+    items_of,
     length_of,
     lengths_of,
     normalize_axis,
@@ -84,12 +85,8 @@ def repeat(x: Value, repeats: Value, axis: int | None = None) -> Variable:
 
 def as_pairs(given: Any, count: int, subject: str) -> list[tuple[Any, Any]]:
     """A (before, after) pair for each axis, from one value, one pair, or a pair for each."""
-
-    def items(value: Any) -> list[Any] | None:
-        return list(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else None
-
-    rows = items(given) or [given]
-    table = [items(row) or [row] for row in rows] if any(map(items, rows)) else [rows]
+    rows = items_of(given) or [given]
+    table = [items_of(row) or [row] for row in rows] if any(map(items_of, rows)) else [rows]
     if len(table) not in (1, count) or any(len(row) > 2 for row in table):
         raise ValueError(
             f"{subject} must be a number, a pair, or a pair for each of {count} axes, not {given}"
@@ -125,7 +122,7 @@ _SOURCES: dict[str, Callable[[Variable, Variable], Variable]] = {
 
 
 def pad(x: Value, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Variable:
-    """`x` extended on each axis, as in NumPy's "constant", "edge", "wrap", "reflect" and "symmetric" modes."""
+    """`x` extended as in NumPy's modes "constant", "edge", "wrap", "reflect" and "symmetric"."""
     x = as_variable(x)
     if mode != "constant" and mode not in _SOURCES:
         raise ValueError(
@@ -189,7 +186,7 @@ def flipud(x: Value) -> Variable:
 
 def rot90(x: Value, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Variable:
     """`x` turned `k` times by a right angle, from the first axis towards the second."""
-    turned = flip(x, [(), axes[1], axes, axes[0]][k % 4])
+    turned = flip(x, [(), axes[1:], axes, axes[:1]][k % 4])
     return swapaxes(turned, *axes) if k % 2 else turned
 
 

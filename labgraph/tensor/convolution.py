@@ -47,6 +47,8 @@ class Convolution(Composite):
     dilations: Steps
     groups: int = 1
 
+    exact_cotangents = True
+
     @property
     def label(self) -> str:
         stem = {"image": "conv_transpose", "kernel": "conv_kernel_gradient", "output": "conv"}[self.result]
@@ -128,7 +130,7 @@ class Convolution(Composite):
         lengths: Sequence[Variable],
         sizes: Sequence[Variable],
     ) -> Variable:
-        """The output among zeros, so that a window at each place of the image holds all that the place fed."""
+        """The output among zeros, so that the window at a place of the image holds all that it fed."""
         room, put, kept = [], [], []
         axes = as_widths(margins), lengths, spans_of(sizes, self.dilations), _spatial(output), self.strides
         for (before, after), length, span, count, stride in zip(*axes, strict=True):

@@ -67,6 +67,8 @@ class Definition(NamedTuple):
     conditions: int = 0
 
 
+Function = Callable[..., Variable]
+
 DEFINITIONS: dict[str, Definition] = {}
 
 
@@ -84,6 +86,11 @@ class Elementwise(Op):
     def definition(self) -> Definition:
         """This function's entry in the table."""
         return DEFINITIONS[self.function]
+
+    @property
+    def discards(self) -> bool:
+        """Whether an operand may be ignored, so that what lies upstream needs `guarded_vjp`."""
+        return self.function in ("switch", "absorbing_multiply")
 
     def infer(self, *inputs: Variable) -> TensorType:
         definition = DEFINITIONS[self.function]
@@ -181,7 +188,7 @@ def define(
     result: str | None = None,
     conditions: int = 0,
     variadic: bool = False,
-) -> Callable[..., Variable]:
+) -> Function:
     """Enter a function in the table and return its public form.
 
     `result` is its dtype where that is not the operands'. The first `conditions` operands are boolean,

@@ -21,6 +21,8 @@ from labgraph.tensor.transcendental import exp, log, nonzero_or_one
 class _OverAxes(SingleResult):
     axes: tuple[int, ...]
 
+    exact_cotangents = True
+
     def infer(self, *inputs: Variable) -> TensorType:
         return inputs[0].type
 

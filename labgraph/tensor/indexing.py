@@ -110,6 +110,8 @@ class Selection(Unsaved):
         source = self.source
         if source.type.weak:
             source = convert(source, common_precision([source, as_operand(value)]))
+        if accumulate and not source.type.is_float and as_variable(value).type.is_float:
+            raise TypeError(f"cannot add floats to {source.dtype}: convert one of them with .astype()")
         y = convert_for(value, source)
         if self.mask is not None and y.ndim <= source.ndim - self.mask.ndim:
             mask = SpecifyShape()(self.mask, *lengths_of(source, range(self.mask.ndim)))
@@ -313,7 +315,7 @@ def flatnonzero(x: Value) -> Variable:
     return nonzero(as_variable(x).flatten())[0]
 
 
-def compress(x: Value, condition: Value, axis: int | None = None) -> Variable:
+def compress(condition: Value, x: Value, axis: int | None = None) -> Variable:
     """The slices of `x` along an axis for which the condition is non-zero."""
     return take(x, flatnonzero(condition), axis)
 

@@ -152,6 +152,11 @@ def as_integer(value: Value, subject: str) -> int:
     return operator.index(value)
 
 
+def items_of(value: Value) -> list[Any] | None:
+    """The items of a sequence or an array, and None for a single value."""
+    return list(value) if isinstance(value, Sequence) or getattr(value, "ndim", None) else None
+
+
 def normalize_axis(axis: Value, x: Variable | int) -> int:
     """An axis of a variable, or of that many axes, counted from the front."""
     count = x if isinstance(x, int) else x.ndim
@@ -165,9 +170,8 @@ def normalize_axes(axes: Axes, x: Variable | int) -> tuple[int, ...]:
     """Distinct axes, counted from the front and in the order given. None stands for all."""
     if axes is None:
         return tuple(range(x if isinstance(x, int) else x.ndim))
-    given: Any = axes
-    several = isinstance(given, Sequence) or getattr(given, "ndim", 0)
-    result = tuple(normalize_axis(axis, x) for axis in (given if several else [given]))
+    given = items_of(axes)
+    result = tuple(normalize_axis(axis, x) for axis in ([axes] if given is None else given))
     if len(set(result)) != len(result):
         raise ValueError(f"an axis is repeated in {axes}")
     return result

@@ -13,7 +13,7 @@ from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
 from labgraph.graph.scalar import Scalar, select
 from labgraph.graph.types import SIGNED
-from labgraph.tensor.elementwise import Domain, define
+from labgraph.tensor.elementwise import Domain, Function, define
 from labgraph.tensor.inputs import Value, as_variable
 from labgraph.tensor.promotion import promote_to_float
 
@@ -33,7 +33,7 @@ def sign_bit(x: Scalar) -> Scalar:
     return x.bitcast(f"int{width(x)}") < 0
 
 
-def _test(name: str, summary: str, native: Any, domain: Domain = "any") -> Any:
+def _test(name: str, summary: str, native: Any, domain: Domain = "any") -> Function:
     return define(name, summary, getattr(np, name), native, domain=domain, result="bool")
 
 
@@ -75,7 +75,7 @@ def _shift_right(x: Scalar, count: Scalar) -> Scalar:
 left_shift = define("left_shift", "`x << count`.", np.left_shift, _shift_left, domain="integer")
 right_shift = define("right_shift", "`x >> count`.", np.right_shift, _shift_right, domain="integer")
 
-switch = define(
+switch: Function = define(
     "switch",
     "`switch(condition, a, b)`: `a` where the condition is non-zero, else `b`. Both are computed.",
     np.where,

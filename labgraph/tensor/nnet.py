@@ -21,10 +21,10 @@ from labgraph.tensor.transcendental import expm1, log, log1p, log_sigmoid, ndtr,
 
 __all__ = [
     "binary_crossentropy", "categorical_crossentropy", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
-    "conv_transpose2d", "elu", "gelu", "hard_sigmoid", "huber_loss", "layer_norm", "leaky_relu", "log_sigmoid",
-    "log_softmax", "logsoftmax", "logsumexp", "max_pool1d", "max_pool2d", "mean_pool1d", "mean_pool2d", "mish",
-    "relu", "selu", "sigmoid", "sigmoid_binary_crossentropy", "silu", "softmax", "softmax_crossentropy",
-    "softplus", "softsign", "swish", "tanh",
+    "conv_transpose2d", "elu", "gelu", "hard_sigmoid", "huber_loss", "layer_norm", "leaky_relu",
+    "log_sigmoid", "log_softmax", "logsoftmax", "logsumexp", "max_pool1d", "max_pool2d", "mean_pool1d",
+    "mean_pool2d", "mish", "relu", "selu", "sigmoid", "sigmoid_binary_crossentropy", "silu", "softmax",
+    "softmax_crossentropy", "softplus", "softsign", "swish", "tanh",
 ]  # fmt: skip
 
 logsoftmax = log_softmax

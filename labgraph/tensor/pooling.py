@@ -63,6 +63,7 @@ class MaxPool(Pooling, Composite):
     """The largest element of each window. The inputs after the first are the margins."""
 
     label = "max_pool"
+    exact_cotangents = True
 
     def infer(self, *inputs: Variable) -> TensorType:
         x, *margins = inputs

@@ -41,8 +41,9 @@ class Contract(SingleResult):
                 merged = broadcast_static([(lengths[label],), (length,)])
                 if merged is None or (label not in self.output and differ(lengths[label], length)):
                     raise GraphError(
-                        f"cannot multiply {describe(a)} by {describe(b)}: axis {self.left.index(label)} of the "
-                        f"first has length {lengths[label]}, but axis {axis} of the second has {length}"
+                        f"cannot multiply {describe(a)} by {describe(b)}: axis {self.left.index(label)} "
+                        f"of the first has length {lengths[label]}, but axis {axis} of the second "
+                        f"has {length}"
                     )
                 (length,) = merged
             lengths[label] = length
@@ -97,7 +98,7 @@ def contract(
 
 
 def tensordot(a: Value, b: Value, axes: Any = 2) -> Variable:
-    """The sum of products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
+    """A sum of products over the last `axes` axes of `a` and first of `b`, or over two lists of axes."""
     a, b = promote(a, b)
     first, second = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
     first, second = normalize_axes(first, a), normalize_axes(second, b)

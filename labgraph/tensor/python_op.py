@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, wraps
@@ -30,6 +31,12 @@ class PythonOp(Op):
     @property
     def label(self) -> str:
         return getattr(self.function, "__name__", "python")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Plain pickle saves a function by its name, which the decorator has given to the wrapper.
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps((self.function, self.types, self.gradient)),)
 
     def infer(self, *inputs: Variable) -> list[TensorType]:
         return list(self.types)
@@ -71,6 +78,10 @@ class PythonOp(Op):
             as_variable(g) if want and g is not None else None
             for g, want in zip(results, wanted, strict=True)
         ]
+
+
+def _unpickled(fields: bytes) -> PythonOp:
+    return PythonOp(*pickle.loads(fields))
 
 
 def _as_type(spec: Any) -> TensorType:

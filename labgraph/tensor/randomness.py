@@ -11,8 +11,9 @@ import numpy as np
 from labgraph.graph.nodes import Variable
 from labgraph.graph.types import FLOATS
 from labgraph.tensor import linalg, reductions
-from labgraph.tensor.arithmetic import ceil, clip, maximum, nextafter, sqrt
+from labgraph.tensor.arithmetic import ceil, clip, maximum, sqrt
 from labgraph.tensor.creation import arange, one_hot
+from labgraph.tensor.digits import nextafter
 from labgraph.tensor.exponentials import softmax
 from labgraph.tensor.inputs import Value, as_variable, dtype_name
 from labgraph.tensor.lengths import INDEX, as_length, as_lengths, length_of, product
@@ -56,7 +57,7 @@ def _require(name: str, value: Value, low: float = 0, high: float = math.inf) ->
     """Refuse a parameter that is given as numbers and is out of range."""
     value = value.known if isinstance(value, Variable) else value
     if isinstance(value, int | float | np.ndarray | np.generic) and not np.all(
-        (value >= low) & (value <= high)
+        np.clip(value, low, high) == value
     ):
         raise ValueError(f"{name} must be from {low} to {high}, not {value}")
 
@@ -223,7 +224,7 @@ class RandomStreams:
     def dirichlet(self, *, alpha: Value, size: Value = None, dtype: Any = None) -> Variable:
         """Vectors that sum to one, along a last axis after `size`."""
         size = None if size is None else [*as_lengths(size), length_of(as_variable(alpha), -1)]
-        return softmax(*self._log_gammas(size, dtype, {"alpha": alpha}))
+        return softmax(self._log_gammas(size, dtype, {"alpha": alpha})[0])
 
     def chisquare(self, *, df: Value, size: Value = None, dtype: Any = None) -> Variable:
         """The chi-square distribution with `df` degrees of freedom."""
@@ -237,10 +238,14 @@ class RandomStreams:
     def bernoulli(self, *, p: Value = 0.5, size: Value = None, dtype: Any = "int64") -> Variable:
         """1 with probability `p`, else 0."""
         _require("p", p, 0, 1)
-        # A fixed dtype for Python numbers keeps the stream the same under either floatX.
-        common = common_precision([0.0, as_operand(p)])
-        u, p = self._standard("uniform", size, common.dtype, p)
-        return convert(u < p, Precision(dtype_name(dtype)))
+        if isinstance(p, int | float):
+            # In integers, the draw is cheap, exact, and the same under either floatX.
+            bits = self._draw("bits", "uint64", as_lengths(() if size is None else size))
+            hits = bits >> 11 < math.ceil(p * 2**53)
+        else:
+            u, p = self._standard("uniform", size, None, p)
+            hits = u < p
+        return convert(hits, Precision(dtype_name(dtype)))
 
     def binomial(self, *, n: Value = 1, p: Value = 0.5, size: Value = None, dtype: Any = "int64") -> Variable:
         """The number of successes in `n` trials."""

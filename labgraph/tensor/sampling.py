@@ -150,7 +150,7 @@ SAMPLERS: dict[str, Callable[..., Variable]] = {
 
 @dataclass(frozen=True)
 class Draw(Composite):
-    """A tensor from a standard distribution. The inputs are a random state, `rank` lengths, and parameters."""
+    """A tensor from a standard distribution, given a random state, `rank` lengths, and parameters."""
 
     distribution: str
     dtype: str

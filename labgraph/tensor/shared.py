@@ -59,7 +59,7 @@ def _converted(array: Array, dtype: str, subject: str) -> Array:
 
 
 def shared(value: Value, name: str | None = None, dtype: Any = None, *, borrow: bool = False) -> Shared:
-    """A variable that holds a copy of `value`. NumPy values keep their dtype; Python floats become `floatX`."""
+    """A variable holding a copy of `value`. NumPy values keep their dtype; Python floats are `floatX`."""
     array = to_array(value)
     if dtype is None and array.dtype == "float64" and is_python_data(value) and type(value) is not np.float64:
         dtype = config.floatX

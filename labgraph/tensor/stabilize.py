@@ -1,6 +1,6 @@
 """The rewrites that keep logarithms of probabilities and of sums of exponentials finite.
 
-They run in every mode, and before differentiation. Each looks through reshapes, indexing and joins.
+They run in every mode, and before differentiation. Each looks through views, joins and switches.
 """
 
 from __future__ import annotations
@@ -17,12 +17,12 @@ from labgraph.tensor.promotion import Cast
 from labgraph.tensor.reductions import Reduce
 from labgraph.tensor.shapes import BroadcastTo, DimShuffle, Reshape, SpecifyShape
 from labgraph.tensor.slicing import Slice
-from labgraph.tensor.transcendental import log, log1p, log_sigmoid, logaddexp, softplus
+from labgraph.tensor.transcendental import LOG_2, LOG_10, log, log1p, log_sigmoid, logaddexp, softplus
 
 Finder = Callable[[Variable], Variable | None]
 
 _VIEWS = (Reshape, DimShuffle, Slice, Gather, BroadcastTo, SpecifyShape)
-# How many joins, one inside another, are looked through. It bounds the work for each logarithm.
+# How many joins and switches, one inside another, are looked through. It bounds the work for each logarithm.
 _DEEPEST_JOIN = 3
 
 
@@ -50,18 +50,18 @@ def split_views(x: Variable) -> tuple[Variable, Callable[[Variable], Variable]]:
 def _through_views(x: Variable, find: Finder, plain: Finder, joins: int = _DEEPEST_JOIN) -> Variable | None:
     """An elementwise function of `x`, if `find` has a stable form of it for what `x` rearranges."""
     base, redo = split_views(x)
-    if base.owner is not None and isinstance(base.owner.op, Concatenate) and joins:
-        parts = base.owner.inputs
-        found = [_through_views(part, find, plain, joins - 1) for part in parts]
-        if all(result is None for result in found):
-            return None
-        results = [
-            plain(part) if result is None else result for part, result in zip(parts, found, strict=True)
-        ]
-        complete = [result for result in results if result is not None]
-        return redo(base.owner.op(*complete)) if len(complete) == len(parts) else None
-    result = find(base)
-    return None if result is None else redo(result)
+    node = base.owner
+    if node is None or not (isinstance(node.op, Concatenate) or _operands(base, "switch")):
+        result = find(base)
+        return None if result is None else redo(result)
+    first = 0 if isinstance(node.op, Concatenate) else 1
+    parts = node.inputs[first:] if joins else ()
+    found = [_through_views(part, find, plain, joins - 1) for part in parts]
+    if all(result is None for result in found):
+        return None
+    results = [plain(part) if result is None else result for part, result in zip(parts, found, strict=True)]
+    complete = [result for result in results if result is not None]
+    return redo(node.op(*node.inputs[:first], *complete)) if len(complete) == len(parts) else None
 
 
 def _operands(x: Variable, function: str) -> Sequence[Variable]:
@@ -75,10 +75,16 @@ def _exponent(x: Variable) -> Variable | None:
     return _through_views(x, lambda base: next(iter(_operands(base, "exp")), None), lambda part: None)
 
 
+def _beside_one(x: Variable) -> Variable | None:
+    """`a`, if `x` is `1 + a`."""
+    terms = [term for term in _operands(x, "add") if term.known != 1]
+    return terms[0] if len(terms) == 1 else None
+
+
 def _exponent_beside_one(x: Variable) -> Variable | None:
     """`a`, if `x` is `1 + exp(a)`."""
-    terms = [term for term in _operands(x, "add") if term.known != 1]
-    return _exponent(terms[0]) if len(terms) == 1 else None
+    term = _beside_one(x)
+    return None if term is None else _exponent(term)
 
 
 def _logit(x: Variable) -> Variable | None:
@@ -128,6 +134,8 @@ def _log_of(x: Variable) -> Variable | None:
         return log_sigmoid(logit)
     if (operands := _operands(x, "subtract")) and operands[0].known == 1:
         return stable_log_complement(operands[1])
+    if (term := _beside_one(x)) is not None:
+        return _stable_log1p(term)
     total = _log_of_sum(x)
     return _log_of_quotient(x) if total is None else total
 
@@ -135,6 +143,13 @@ def _log_of(x: Variable) -> Variable | None:
 def _log_complement_of(x: Variable) -> Variable | None:
     logit = _logit(x)
     return None if logit is None else -softplus(logit)
+
+
+def _stable_log1p(x: Variable) -> Variable | None:
+    if negated := _operands(x, "negative"):
+        return stable_log_complement(negated[0])
+    exponent = _exponent(x)
+    return None if exponent is None else softplus(exponent)
 
 
 def stable_log(x: Variable) -> Variable | None:
@@ -149,18 +164,16 @@ def stable_log_complement(x: Variable) -> Variable | None:
 
 def stabilize_log(result: Variable) -> Variable | None:
     """`log(softmax)`, `log(sigmoid)`, `log(1 - sigmoid)` and `log(sum(exp))`."""
-    operands = _operands(result, "log")
-    return stable_log(operands[0]) if operands else None
+    for function, scale in (("log", None), ("log2", LOG_2), ("log10", LOG_10)):
+        if (operands := _operands(result, function)) and (natural := stable_log(operands[0])) is not None:
+            return natural if scale is None else natural / scale
+    return None
 
 
 def stabilize_log1p(result: Variable) -> Variable | None:
     """`log1p(-sigmoid)` and `log1p(exp)`."""
-    if not (operands := _operands(result, "log1p")):
-        return None
-    if negated := _operands(operands[0], "negative"):
-        return stable_log_complement(negated[0])
-    exponent = _exponent(operands[0])
-    return None if exponent is None else softplus(exponent)
+    operands = _operands(result, "log1p")
+    return _stable_log1p(operands[0]) if operands else None
 
 
 STABILIZING = [Rewrite(rule.__name__, rule) for rule in (stabilize_log, stabilize_log1p)]

@@ -56,9 +56,9 @@ def std(x: Value, axis: Axes = None, ddof: Value = 0, keepdims: bool = False) ->
     return _flat_at_zero(sqrt, var(x, axis, ddof, keepdims))
 
 
-def norm(x: Value, ord: Value = 2, axis: Axes = None, keepdims: bool = False) -> Variable:
-    """The `ord`-norm of the elements along some axes, or all. Its gradient at zero is zero."""
-    x = as_float(x)
+def norm(x: Value, ord: Value = 2, axis: Axes = None, keepdims: bool = False, *, L: Value = None) -> Variable:
+    """The `ord`-norm (Theano's `L`) of the elements along some axes, or all. Its gradient at zero is zero."""
+    x, ord = as_float(x), ord if L is None else L
     order = ord if isinstance(ord, Variable) else float(2 if ord is None or ord == "fro" else ord)
 
     def total(terms: Variable) -> Variable:

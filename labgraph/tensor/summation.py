@@ -29,7 +29,7 @@ class _Term(NamedTuple):
 
 
 def einsum(subscripts: str, *operands: Value, optimize: Any = True) -> Variable:
-    """NumPy's `einsum`. Operands are always multiplied in pairs, in a cheap order, whatever `optimize` says."""
+    """NumPy's `einsum`. Operands are multiplied in pairs, in a cheap order, whatever `optimize` says."""
     if not isinstance(subscripts, str):
         raise TypeError("einsum takes its subscripts as text, as in T.einsum('ij,jk->ik', a, b)")
     terms, output = _parse(subscripts, promote(*operands))

@@ -13,7 +13,7 @@ from labgraph.graph.nodes import Variable
 from labgraph.graph.scalar import select
 from labgraph.graph.types import Array
 from labgraph.tensor.arithmetic import sqrt, square
-from labgraph.tensor.elementwise import Over, define, formula, scipy
+from labgraph.tensor.elementwise import Function, Over, define, formula, scipy
 from labgraph.tensor.inputs import Value
 from labgraph.tensor.lengths import as_integer
 from labgraph.tensor.logic import equal, isnan, switch
@@ -22,11 +22,11 @@ from labgraph.tensor.promotion import as_float, promote_to_float
 LOG_2, LOG_10, ROOT_PI = math.log(2), math.log(10), math.sqrt(math.pi)
 
 
-def _numpy(name: str, summary: str, *partials: Callable[..., Any]) -> Callable[..., Variable]:
+def _numpy(name: str, summary: str, *partials: Callable[..., Any]) -> Function:
     return define(name, summary, getattr(np, name), formula(name), *partials)
 
 
-def _special(name: str, summary: str, *partials: Callable[..., Any]) -> Callable[..., Variable]:
+def _special(name: str, summary: str, *partials: Callable[..., Any]) -> Function:
     return define(name, summary, scipy(name), formula(name), *partials)
 
 
@@ -40,13 +40,13 @@ log1p = _numpy("log1p", "`log(1 + x)`, accurate near zero.", lambda x, y: Over(1
 cbrt = _numpy("cbrt", "The cube root.", lambda x, y: Over(3 * square(y)))
 
 sin = _numpy("sin", "The sine.", lambda x, y: cos(x))
-cos = _numpy("cos", "The cosine.", lambda x, y: -sin(x))
+cos: Function = _numpy("cos", "The cosine.", lambda x, y: -sin(x))
 tan = _numpy("tan", "The tangent.", lambda x, y: 1 + square(y))
 arcsin = _numpy("arcsin", "The inverse sine.", lambda x, y: Over(sqrt((1 - x) * (1 + x))))
 arccos = _numpy("arccos", "The inverse cosine.", lambda x, y: Over(-sqrt((1 - x) * (1 + x))))
 arctan = _numpy("arctan", "The inverse tangent.", lambda x, y: Over(1 + square(x)))
 sinh = _numpy("sinh", "The hyperbolic sine.", lambda x, y: cosh(x))
-cosh = _numpy("cosh", "The hyperbolic cosine.", lambda x, y: sinh(x))
+cosh: Function = _numpy("cosh", "The hyperbolic cosine.", lambda x, y: sinh(x))
 tanh = _numpy("tanh", "The hyperbolic tangent.", lambda x, y: 1 - square(y))
 arcsinh = _numpy("arcsinh", "The inverse hyperbolic sine.", lambda x, y: Over(hypot(x, 1)))
 arccosh = _numpy("arccosh", "The inverse hyperbolic cosine.", lambda x, y: Over(sqrt(x - 1) * sqrt(x + 1)))
@@ -74,7 +74,7 @@ arctan2 = _numpy(
     lambda a, b, y: _over_squared_radius(b, a, b),
     lambda a, b, y: _over_squared_radius(-a, a, b),
 )
-hypot = _numpy(
+hypot: Function = _numpy(
     "hypot",
     "`sqrt(a * a + b * b)`, without overflow.",
     lambda a, b, y: a / nonzero_or_one(y),
@@ -118,12 +118,12 @@ erfcx = _special("erfcx", "`exp(x * x) * erfc(x)`, without overflow.", lambda x,
 erfinv = _special("erfinv", "The inverse of `erf`.", lambda x, y: exp(square(y)) * (ROOT_PI / 2))
 gamma = _special("gamma", "The gamma function.", lambda x, y: y * digamma(x))
 gammaln = _special("gammaln", "The logarithm of the gamma function's size.", lambda x, y: digamma(x))
-digamma = _special("digamma", "The derivative of `gammaln`.", lambda x, y: polygamma(1, x))
+digamma: Function = _special("digamma", "The derivative of `gammaln`.", lambda x, y: polygamma(1, x))
 
 HIGHEST_POLYGAMMA = 12
 
 
-def _define_polygamma(order: int) -> Callable[..., Variable]:
+def _define_polygamma(order: int) -> Function:
     reference, native = partial(scipy("polygamma"), order), partial(formula("polygamma"), order)
     return define(f"polygamma{order}", "", reference, native, lambda x, y: polygamma(order + 1, x))
 
@@ -170,13 +170,6 @@ def logaddexp2(a: Value, b: Value) -> Variable:
     return logaddexp(a * LOG_2, b * LOG_2) / LOG_2
 
 
-def ldexp(x: Value, exponent: Value) -> Variable:
-    """`x * 2 ** exponent`."""
-    x, exponent = promote_to_float(x, exponent)
-    half = exponent // 2
-    return x * exp2(half) * exp2(exponent - half)
-
-
 def xlogy(x: Value, y: Value) -> Variable:
     """`x * log(y)`, and zero where both are zero."""
     x, y = promote_to_float(x, y)
@@ -193,13 +186,31 @@ def sinc(x: Value) -> Variable:
 
 
 def erfcinv(x: Value) -> Variable:
-    """The inverse of `erfc`. It is computed as `erfinv(1 - x)`, so it loses digits for tiny `x`."""
-    return erfinv(1 - as_float(x))
+    """The inverse of `erfc`, accurate also for tiny `x`."""
+    x = as_float(x)
+    in_tail = (x > 0) & (x < 0.01)
+    # 1 - x has lost the digits of a tiny x, so there Newton's method refines an asymptotic guess.
+    target = log(switch(in_tail, x, 0.01))
+    y = sqrt(-target - 0.5 * log(-math.pi * target))
+    for _ in range(4):
+        y = y + (log(erfcx(y)) - square(y) - target) * erfcx(y) * (ROOT_PI / 2)
+    return switch(in_tail, y, erfinv(1 - x))
 
 
 def ndtr(x: Value) -> Variable:
     """The standard normal distribution function."""
     return 0.5 * erfc(as_float(x) * -math.sqrt(0.5))
+
+
+def log_ndtr(x: Value) -> Variable:
+    """`log(ndtr(x))`, without underflow."""
+    z = as_float(x) * math.sqrt(0.5)
+    return switch(z < 0, log(0.5 * erfcx(-z)) - square(z), log1p(-0.5 * erfc(z)))
+
+
+def ndtri(p: Value) -> Variable:
+    """The inverse of `ndtr`."""
+    return -math.sqrt(2) * erfcinv(2 * as_float(p))
 
 
 def betaln(a: Value, b: Value) -> Variable:

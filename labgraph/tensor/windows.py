@@ -13,7 +13,7 @@ from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array, StaticShape, TensorType, format_shape
 from labgraph.tensor.arithmetic import maximum
 from labgraph.tensor.inputs import Value, as_variable, describe
-from labgraph.tensor.lengths import as_integer, as_length, as_lengths, known_shape, lengths_of
+from labgraph.tensor.lengths import as_integer, as_length, as_lengths, items_of, known_shape, lengths_of
 from labgraph.tensor.promotion import typed
 from labgraph.tensor.shapes import ToLengths
 
@@ -27,6 +27,8 @@ class Windows(ToLengths):
     strides: Steps
     dilations: Steps
 
+    exact_cotangents = True
+
     def infer(self, *inputs: Variable) -> TensorType:
         x, *sizes = inputs
         split = x.ndim - len(sizes)
@@ -38,7 +40,8 @@ class Windows(ToLengths):
         spans = [(int(size) - 1) * dilation + 1 for size, dilation in zip(sizes, self.dilations, strict=True)]
         axes: Any = tuple(range(-len(sizes), 0))
         every = np.lib.stride_tricks.sliding_window_view(x, spans, axes)
-        return every[(..., *(slice(None, None, step) for step in self.strides + self.dilations))]
+        key: Any = (..., *(slice(None, None, step) for step in self.strides + self.dilations))
+        return every[key]
 
     def pull(self, node: Node, g: Variable, position: int) -> Variable:
         spatial = lengths_of(node.inputs[0], range(-len(self.strides), 0))
@@ -53,6 +56,7 @@ class OverlapAdd(ToLengths):
     dilations: Steps
 
     label = "overlap_add"
+    exact_cotangents = True
 
     def infer(self, *inputs: Variable) -> TensorType:
         windows, *lengths = inputs
@@ -63,7 +67,7 @@ class OverlapAdd(ToLengths):
         result = np.zeros(windows.shape[: -2 * rank] + tuple(map(int, values[1:])), windows.dtype)
         for offsets in np.ndindex(windows.shape[-rank:]):
             axes = zip(offsets, windows.shape[-2 * rank : -rank], self.strides, self.dilations, strict=True)
-            places = [slice(k * gap, k * gap + count * stride, stride) for k, count, stride, gap in axes]
+            places: Any = [slice(k * gap, k * gap + count * stride, stride) for k, count, stride, gap in axes]
             result[(..., *places)] += windows[(..., *offsets)]
         return result
 
@@ -76,7 +80,7 @@ class OverlapAdd(ToLengths):
 def window_counts(
     x: Variable, lengths: StaticShape, sizes: StaticShape, strides: Steps, dilations: Steps
 ) -> StaticShape:
-    """How many windows fit along each of these lengths of `x`, where that is known. None at all is an error."""
+    """How many windows fit along each of these lengths of `x`, where known. At least one must."""
     counts = []
     for length, size, stride, dilation in zip(lengths, sizes, strides, dilations, strict=True):
         count = None if length is None or size is None else (length - (size - 1) * dilation - 1) // stride + 1
@@ -101,7 +105,7 @@ def as_widths(margins: Sequence[Variable]) -> list[tuple[Variable, Variable]]:
 
 def per_axis(value: Any, rank: int, subject: str) -> list[Any]:
     """A value for each axis, from one for all or a sequence."""
-    values = list(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) else [value] * rank
+    values = items_of(value) or [value] * rank
     if len(values) != rank:
         raise ValueError(f"{subject} must be one value or {rank} of them, not {value}")
     return values

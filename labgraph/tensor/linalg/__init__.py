@@ -28,8 +28,8 @@ from labgraph.tensor.transcendental import exp
 
 __all__ = [
     "Cholesky", "SignLogDet", "Solve", "SolveTriangular", "cho_solve", "cholesky", "cross", "det", "eigh",
-    "eigvalsh", "inv", "kron", "matmul", "matrix_power", "matrix_rank", "multi_dot", "norm", "outer", "pinv", "qr",
-    "slogdet", "solve", "solve_triangular", "svd", "svdvals", "trace",
+    "eigvalsh", "inv", "kron", "matmul", "matrix_power", "matrix_rank", "multi_dot", "norm", "outer", "pinv",
+    "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "trace",
 ]  # fmt: skip
 
 

@@ -30,6 +30,7 @@ from labgraph.tensor.transcendental import nonzero_or_one
 
 class _Decomposition(Op):
     library: ClassVar[bool] = True
+    exact_cotangents = True
 
     def shapes(self, rows: int | None, columns: int | None, rank: int | None) -> list[StaticShape]:
         raise NotImplementedError
@@ -48,7 +49,7 @@ class _Decomposition(Op):
     def perform(self, *values: Array) -> list[Array]:
         (a,) = values
         # LAPACK may never return from a matrix that is not finite.
-        bad = ~np.isfinite(a).all((-2, -1))
+        bad = np.asarray(~np.isfinite(a).all((-2, -1)))
         shapes = self.shapes(a.shape[-2], a.shape[-1], min(a.shape[-2:]))
         results = or_nan(self.decompose, [np.where(bad[..., None, None], 0, a)], shapes)
         for result in results:

@@ -119,7 +119,7 @@ class SolveTriangular(_Solver):
 
 
 def lower_with_half_diagonal(a: Variable) -> Variable:
-    """The lower triangle with its diagonal halved, so that adding the transpose gives a symmetric `a` back."""
+    """The lower triangle with its diagonal halved: adding its transpose gives a symmetric `a` back."""
     offsets = diagonal_offsets(length_of(a, -1))
     return switch(offsets < 0, a, switch(equal(offsets, 0), 0.5 * a, 0))
 
@@ -127,6 +127,8 @@ def lower_with_half_diagonal(a: Variable) -> Variable:
 @dataclass(frozen=True)
 class Cholesky(SingleResult):
     """The lower triangular factor of a positive definite matrix, of which only the lower triangle is read."""
+
+    exact_cotangents = True
 
     def infer(self, *inputs: Variable) -> TensorType:
         (a,) = inputs
@@ -150,6 +152,7 @@ class SignLogDet(Op):
     """The sign of the determinant, and the logarithm of its size. A singular matrix gives 0 and -inf."""
 
     label = "slogdet"
+    exact_cotangents = True
 
     def infer(self, *inputs: Variable) -> list[TensorType]:
         (a,) = inputs

@@ -1,1 +1,25 @@
 """Loops and conditionals, their derivatives, and the analysis of their conflicts."""
+
+from labgraph.autodiff.stabilize import stabilize
+from labgraph.control.analysis import check, infer_shapes, verify
+from labgraph.control.ifelse import ifelse
+from labgraph.control.jacobians import hessian, jacobian
+from labgraph.control.loops import foldl, foldr, map, reduce, scan, scan_updates
+from labgraph.control.step_results import until
+
+__all__ = [
+    "check",
+    "foldl",
+    "foldr",
+    "hessian",
+    "ifelse",
+    "infer_shapes",
+    "jacobian",
+    "map",
+    "reduce",
+    "scan",
+    "scan_updates",
+    "stabilize",
+    "until",
+    "verify",
+]

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
+from labgraph.autodiff.backward import discards
+from labgraph.control.sequences import require_count
 from labgraph.graph.evaluate import evaluate
 from labgraph.graph.nodes import Node, Op, Variable
-from labgraph.graph.traversal import placeholder, placeholder_for_value, substitute
+from labgraph.graph.traversal import placeholder, placeholder_for_value, reapply, substitute, toposort
 from labgraph.graph.types import Array, StaticShape, TensorType
 
 Item = TypeVar("Item")
@@ -54,6 +57,10 @@ class Step:
         """Items in the order of `outputs`, as carries, stacks, sums and a list for `until`."""
         return split(items, self.next_carries, self.stacks, self.sums)
 
+    def carry_of(self, index: int) -> int | None:
+        """The carry whose every value is stacked in the output at `index`, if there is one."""
+        return next((i for i, result in enumerate(self.next_carries) if result is self.outputs[index]), None)
+
     def with_outputs(self, outputs: Sequence[Variable]) -> Step:
         """The step with other results, computed from the same leaves."""
         carries, stacks, sums, until = map(tuple, self.split_outputs(outputs))
@@ -81,6 +88,17 @@ class Step:
         unchanged = all(new is old for new, old in zip(leaves, self.inputs, strict=True))
         return self if unchanged else self.with_inputs(leaves)
 
+    def output_types(self, n_steps: float | None) -> list[TensorType]:
+        """The types of a loop's outputs, for a number of steps that may be unknown."""
+        if n_steps is not None:
+            require_count(n_steps)
+        length = int(n_steps) if n_steps is not None and self.until is None else None
+        # A state keeps its shape, or else the analysis reports a conflict.
+        states = dict(zip(self.next_carries, self.carries, strict=True))
+        stacks = [v.type._replace(shape=(length, *_refined(v, states.get(v, v)))) for v in self.stacks]
+        count = [] if self.until is None else [TensorType("int64", ())]
+        return [*(v.type for v in self.carries), *stacks, *(v.type for v in self.sums), *count]
+
 
 @dataclass(frozen=True)
 class Scan(Op):
@@ -88,7 +106,7 @@ class Scan(Op):
 
     Every sequence has n_steps rows. `reverse` visits them last to first, and stacks stay in input
     order. With `until` a last output counts the steps that ran, and only so many rows are defined.
-    The remaining fields do not affect the values: `truncate` bounds the steps of the gradient,
+    The remaining fields do not affect the values: `truncate` and `checkpoint_every` shape the gradient,
     `function_name` is for messages, and `updated` lists the carries that stand for shared variables.
     """
 
@@ -96,8 +114,22 @@ class Scan(Op):
     reverse: bool = False
     name: str | None = None
     truncate: int | None = None
-    function_name: str = "step"
+    checkpoint_every: int | None = None
+    function_name: str | None = None
     updated: tuple[int, ...] = ()
+
+    exact_cotangents = True
+
+    @property
+    def subject(self) -> str:
+        """What messages call the step function."""
+        return f"{self.function_name}()" if self.function_name else "the step"
+
+    @cached_property
+    def discards(self) -> bool:
+        """Whether the loop may ignore part of an input, as a switch does."""
+        partial = self.step.until is not None or self.truncate is not None
+        return partial or any(map(discards, toposort(self.step.outputs)))
 
     @property
     def inner_outputs(self) -> Sequence[Variable]:
@@ -111,14 +143,7 @@ class Scan(Op):
         return replace(self, step=step)
 
     def infer(self, *inputs: Variable) -> list[TensorType]:
-        step = self.step.specialized(inputs[1:])
-        known = inputs[0].known
-        length = int(known) if known is not None and known >= 0 and step.until is None else None
-        # A state keeps its shape, or else the analysis reports a conflict.
-        states = dict(zip(step.next_carries, step.carries, strict=True))
-        stacks = [v.type._replace(shape=(length, *_refined(v, states.get(v, v)))) for v in step.stacks]
-        count = [] if step.until is None else [TensorType("int64", ())]
-        return [*(v.type for v in step.carries), *stacks, *(v.type for v in step.sums), *count]
+        return self.step.specialized(inputs[1:]).output_types(inputs[0].known)
 
     def length_inputs(self, node: Node) -> Sequence[Variable]:
         return node.inputs[:1]
@@ -133,8 +158,7 @@ class Scan(Op):
 
         step, n_steps = self.step, int(values[0])
         constants, carries, sequences = step.split_inputs(values[1:])
-        step_faults.check_lengths(n_steps, [len(sequence) for sequence in sequences])
-        if n_steps == 0:
+        if n_steps <= 0:
             return self._no_steps(values)
         rows: list[list[Array]] = []
         totals: list[Array] = []
@@ -150,7 +174,9 @@ class Scan(Op):
             if stacked:
                 rows.append(stacked)
             with np.errstate(all="ignore"):
-                totals = [total + term for total, term in zip(totals, terms, strict=True)] if totals else terms
+                totals = (
+                    [total + term for total, term in zip(totals, terms, strict=True)] if totals else terms
+                )
             steps_run += 1
             if until and until[0]:
                 break
@@ -160,8 +186,8 @@ class Scan(Op):
 
     def _no_steps(self, values: Sequence[Array]) -> list[Array]:
         """With no step to run, the shapes come from the type rules. One that depends on data is 0."""
-        leaves = (Variable(TensorType("int64", ())), *self.step.inputs)
-        types = self.infer(*map(placeholder_for_value, leaves, values))
+        outer = list(map(placeholder_for_value, self.step.inputs, values[1:]))
+        types = self.step.specialized(outer).output_types(int(values[0]))
         carries = self.step.split_inputs(values[1:])[1]
         rest = types[len(carries) :]
         return [*carries, *(np.zeros([length or 0 for length in t.shape], t.dtype) for t in rest)]
@@ -180,6 +206,15 @@ class Scan(Op):
         from labgraph.control.scan_gradient import scan_vjp
 
         return scan_vjp(node, cotangents, wanted, guarded=True)
+
+    def map_stack(self, output: Variable, function: Callable[[Variable], Variable | None]) -> Variable | None:
+        """For an output that is a stack, the stack of a function of its rows, unless that gives None."""
+        assert output.owner is not None
+        step, position = self.step, output.index - len(self.step.carries)
+        if not 0 <= position < len(step.stacks) or (row := function(step.stacks[position])) is None:
+            return None
+        op = self.with_step(replace(step, stacks=(*step.stacks, row)))
+        return reapply(output.owner, output.owner.inputs, op)[len(step.carries) + len(step.stacks)]
 
 
 def _shapes(values: Sequence[Array]) -> list[tuple[int, ...]]:

@@ -18,6 +18,7 @@ Severity = Literal["error", "warning"]
 # A report and the few lines of traceback above it fit in 25 lines.
 MAXIMUM_LINES = 21
 MAXIMUM_WIDTH = 100
+MAXIMUM_FIXES = 4
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,9 @@ class Diagnostic:
     outputs: Sequence[Variable] = field(default=(), repr=False)
 
     def __str__(self) -> str:
-        fixes = [f"  {'Or: ' if i else 'Fix:'} {fix.description}" for i, fix in enumerate(self.fixes)]
+        fixes = [f"  Fix: {fix.description}" for fix in self.fixes[:MAXIMUM_FIXES]]
+        if len(self.fixes) > MAXIMUM_FIXES:
+            fixes.append(f"  And {len(self.fixes) - MAXIMUM_FIXES} more, in the diagnostic's fixes.")
         blocks = [self.message, format_notes(self.notes), "\n".join(fixes)]
         return "\n\n".join(block for block in blocks if block)
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from labgraph.graph.nodes import Variable
 
 
-class GraphError(UserError):
+class GraphError(UserError, ValueError):
     """A mistake in a graph. `diagnostics` holds everything that was found.
 
     One raised with only a message points at the user's line that was running, and, if it came from
@@ -45,6 +45,11 @@ class GraphError(UserError):
             self._diagnostics = [self._describe()]
         return self._diagnostics
 
+    @property
+    def outputs(self) -> Sequence[Variable]:
+        """The outputs of a graph that shows the mistake."""
+        return self.diagnostics[0].outputs
+
     def _describe(self) -> Diagnostic:
         arrays = [operand for operand in dict.fromkeys(self.operands) if operand.type.ndim][:3]
         named = [operand for operand in arrays if operand.origin != self.origin and operand.name]
@@ -69,10 +74,10 @@ class ScanConflictError(GraphError):
 
 
 class GraphWarning(UserWarning):
-    """Something legal in a graph that is probably a mistake. `diagnostic` has the details, if any."""
+    """Something legal in a graph that is probably a mistake. `diagnostics` has the details."""
 
     __module__ = "labgraph"
 
     def __init__(self, message: str = "", diagnostic: Diagnostic | None = None) -> None:
         super().__init__(message)
-        self.diagnostic = diagnostic
+        self.diagnostics = [] if diagnostic is None else [diagnostic]

@@ -24,6 +24,8 @@ class Variable(Operators):
 
     known: int | float | None = None
     result_path: tuple[int, ...] = ()
+    # True for an input that is floatX only because it declared no dtype.
+    dtype_is_default = False
 
     def __init__(
         self, type: TensorType, name: str | None = None, owner: Node | None = None, index: int = 0

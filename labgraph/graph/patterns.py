@@ -70,7 +70,9 @@ class Pattern:
         return Pattern, (self.pattern, self.replacement)
 
 
-def _match(pairs: list[tuple[Variable, Variable]], holes: set[Variable], bound: Bindings) -> Iterator[Bindings]:
+def _match(
+    pairs: list[tuple[Variable, Variable]], holes: set[Variable], bound: Bindings
+) -> Iterator[Bindings]:
     """Each way in which every (pattern, variable) pair matches. Recurses over the pattern only."""
     if not pairs:
         yield bound

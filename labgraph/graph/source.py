@@ -9,7 +9,7 @@ import re
 import sys
 import sysconfig
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from types import CodeType
 from typing import TYPE_CHECKING
@@ -88,6 +88,46 @@ class Module:
                 if isinstance(child, ast.expr | ast.AugAssign):
                     self.by_end.setdefault((child.end_lineno, child.end_col_offset), []).append(child)
 
+    @cached_property
+    def bindings(self) -> dict[str, dict[ast.AST, ast.expr | None]]:
+        """For each name, the nodes that bind it, with the expression assigned where that is plain."""
+        found: dict[str, dict[ast.AST, ast.expr | None]] = {}
+        for node in self.parents:
+            if isinstance(node, ast.arg):
+                found.setdefault(node.arg, {})[node] = None
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                found.setdefault(node.id, {})[node] = self._value_for(node)
+        return found
+
+    def _value_for(self, target: ast.expr) -> ast.expr | None:
+        parent = self.parents[target]
+        if isinstance(parent, ast.Tuple):
+            values = self._value_for(parent)
+            paired = isinstance(values, ast.Tuple) and len(values.elts) == len(parent.elts)
+            return (
+                values.elts[parent.elts.index(target)] if paired and isinstance(values, ast.Tuple) else None
+            )
+        return parent.value if isinstance(parent, ast.Assign | ast.AnnAssign) else None
+
+    def scope(self, node: ast.AST | None) -> ast.AST | None:
+        """The function around a node, or None at the top level."""
+        while node is not None and not isinstance(
+            node := self.parents.get(node), ast.FunctionDef | ast.Lambda
+        ):
+            pass
+        return node
+
+    def assigned(self, name: str, place: ast.AST) -> ast.expr | None:
+        """The one expression that a name, as seen from that place, is ever assigned."""
+        scope = self.scope(place)
+        while True:
+            values = [
+                value for node, value in self.bindings.get(name, {}).items() if self.scope(node) is scope
+            ]
+            if values or scope is None:
+                return values[0] if len(values) == 1 else None
+            scope = self.scope(scope)
+
 
 @dataclass(frozen=True)
 class Syntax:
@@ -97,10 +137,33 @@ class Syntax:
     module: Module
     source: Source
 
-    def span(self, node: ast.expr | ast.AugAssign) -> Source:
-        """Where another node of the same module stands."""
+    def at(self, node: ast.expr | ast.AugAssign) -> Syntax:
+        """Another expression of the same module."""
         position = (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
-        return _span(self.source.file, self.source.function, self.source.cell, position)
+        return Syntax(
+            node, self.module, _span(self.source.file, self.source.function, self.source.cell, position)
+        )
+
+    def definition(self) -> Syntax | None:
+        """For a name that its scope binds only once, by a plain assignment, the assigned expression."""
+        if not isinstance(self.node, ast.Name):
+            return None
+        value = self.module.assigned(self.node.id, self.node)
+        return None if value is None else self.at(value)
+
+    def name_for(self, earlier: Syntax) -> str | None:
+        """A name that stands, at this expression, for the value of an earlier one."""
+        names = [name for name, uses in earlier.module.bindings.items() if earlier.node in uses.values()]
+        if earlier.module is not self.module:
+            # The cells of a notebook share their top level.
+            shared = (
+                None not in (self.source.cell, earlier.source.cell) and earlier.source.function == "<module>"
+            )
+            return next((name for name in names if shared and name not in self.module.bindings), None)
+        is_earlier = earlier.source.end_line < self.source.line
+        return next(
+            (n for n in names if is_earlier and self.module.assigned(n, self.node) is earlier.node), None
+        )
 
     @property
     def callee(self) -> str | None:
@@ -122,6 +185,11 @@ def last_name(node: ast.AST) -> str | None:
 def source_of(origin: Origin) -> Source | None:
     """The expression that made a node."""
     return frame_source(origin.frames[0]) if origin.frames else None
+
+
+def syntax_of(origin: Origin) -> Syntax | None:
+    """The syntax of the expression that made a node, if its source can be read."""
+    return frame_syntax(origin.frames[0]) if origin.frames else None
 
 
 def sources_of(origin: Origin) -> list[Source]:

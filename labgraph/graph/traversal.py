@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from labgraph.graph.nodes import Node, Op, Variable
+from labgraph.graph.nodes import Constant, Node, Op, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
 from labgraph.graph.types import Array, TensorType
@@ -32,7 +32,7 @@ def reapply(node: Node, inputs: Sequence[Variable], op: Op | None = None) -> Seq
         return node.outputs
     with inheriting(node.origin):
         outputs = Node(op, inputs).outputs
-    for new, old in zip(outputs, node.outputs, strict=True):
+    for new, old in zip(outputs, node.outputs, strict=False):
         new.declared_name, new.result_path = old.declared_name, old.result_path
     return outputs
 
@@ -70,3 +70,16 @@ def substitute(outputs: Sequence[Variable], replacements: Mapping[Variable, Vari
     """The outputs, computed from the replacements."""
     copies = rebuild(outputs, replacements)
     return [copies.get(output, output) for output in outputs]
+
+
+def close(
+    outputs: Sequence[Variable], is_outer: Callable[[Variable], bool]
+) -> tuple[list[Variable], dict[Variable, Variable]]:
+    """Cut a graph off from the outer variables that it reads: its new outputs, and a leaf for each of those."""
+
+    def inputs(variable: Variable) -> Sequence[Variable]:
+        return () if variable.owner is None or is_outer(variable) else variable.owner.inputs
+
+    outer = [v for v in postorder(outputs, inputs) if is_outer(v) and not isinstance(v, Constant)]
+    captured = {variable: placeholder(variable, known=variable.known) for variable in outer}
+    return substitute(outputs, captured), captured

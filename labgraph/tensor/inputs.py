@@ -106,7 +106,9 @@ def tensor(name: str | None = None, dtype: Any = None, shape: Sequence[int | Non
     lengths = tuple(None if length is None else operator.index(length) for length in shape)
     if any(length is not None and length < 0 for length in lengths):
         raise ValueError(f"shape {lengths} has a negative length: write None for one that is unknown")
-    return Variable(TensorType(dtype_name(dtype), lengths), name)
+    variable = Variable(TensorType(dtype_name(dtype), lengths), name)
+    variable.dtype_is_default = dtype is None
+    return variable
 
 
 def _maker(label: str, layout: StaticShape, default: str | None = None) -> Callable[..., Variable]:

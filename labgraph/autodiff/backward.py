@@ -1,0 +1,178 @@
+"""The backward pass: cotangents from a graph's outputs to some of its variables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from labgraph.autodiff.fitting import Fitter
+from labgraph.graph.errors import GraphError
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.origin import inheriting
+from labgraph.graph.traversal import toposort
+from labgraph.tensor.creation import zeros_like
+from labgraph.tensor.elementwise import Elementwise
+
+
+class NoDerivativeError(GraphError, NotImplementedError):
+    """A gradient was asked for through an operation that has none."""
+
+
+def discards(node: Node) -> bool:
+    """Whether a node may ignore an input, so that zero cotangents upstream of it must absorb NaN and inf."""
+    op = node.op
+    return getattr(op, "discards", op.lazy)
+
+
+def dependents(nodes: Iterable[Node], sources: Iterable[Variable]) -> set[Variable]:
+    """The float variables, among the results of these sorted nodes, whose values vary with the sources."""
+    active = {source for source in sources if source.type.is_float}
+    for node in nodes:
+        if not active.isdisjoint(node.inputs) and not getattr(node.op, "stops_gradient", False):
+            active.update(output for output in node.outputs if output.type.is_float)
+    return active
+
+
+def backpropagate(
+    seeds: Iterable[tuple[Variable, Variable]],
+    wrt: Sequence[Variable],
+    constants: Collection[Variable] = frozenset(),
+    guarded: bool = False,
+) -> list[Variable | None]:
+    """The cotangent of each of `wrt`, or None for zero, from pairs of an output and its cotangent.
+
+    Nothing flows through `constants`, a set. `guarded` says that the seeds come from a switch.
+    """
+    seeds = list(seeds)
+    outputs = [output for output, _ in seeds]
+    nodes = toposort(outputs, constants)
+    active = dependents(nodes, wrt)
+    backward = _Backward(Fitter(nodes), active, set(wrt), constants, set(outputs) if guarded else set())
+    root = _Scope()
+    for output, cotangent in seeds:
+        if output in active:
+            root.add(output, cotangent)
+    backward.run(root, _branches(nodes, outputs, root))
+    return [root.cotangents.get(variable) for variable in wrt]
+
+
+@dataclass(eq=False)
+class _Scope:
+    """The whole graph, or the part that only one branch of a lazy node needs. Nodes are last to first."""
+
+    parent: _Scope | None = None
+    depth: int = 0
+    nodes: list[Node] = field(default_factory=list)
+    cotangents: dict[Variable, Variable] = field(default_factory=dict)
+
+    def add(self, variable: Variable, cotangent: Variable) -> None:
+        earlier = self.cotangents.get(variable)
+        self.cotangents[variable] = cotangent if earlier is None else Elementwise("add")(earlier, cotangent)
+
+    def common(self, other: _Scope) -> _Scope:
+        scope = self
+        while scope is not other:
+            scope, other = (scope, other) if scope.depth >= other.depth else (other, scope)
+            assert scope.parent is not None
+            scope = scope.parent
+        return scope
+
+
+# For each lazy node, its two scopes, with the positions of the inputs that each computes.
+Branches = Mapping[Node, Sequence[tuple[_Scope, Sequence[int]]]]
+
+
+def _branches(nodes: Sequence[Node], outputs: Sequence[Variable], root: _Scope) -> Branches:
+    """Put each node in the innermost scope that holds all its uses."""
+    if not any(node.op.lazy for node in nodes):
+        root.nodes = list(reversed(nodes))
+        return {}
+    branches = {}
+    scopes = {output.owner: root for output in outputs}
+    for node in reversed(nodes):
+        scope = scopes[node]
+        scope.nodes.append(node)
+        uses = dict.fromkeys(range(len(node.inputs)), scope)
+        if node.op.lazy:
+            selections = [node.op.select(np.array(taken)) for taken in (True, False)]
+            branches[node] = [(_Scope(scope, scope.depth + 1), positions) for positions in selections]
+            uses |= {position: branch for branch, positions in branches[node] for position in positions}
+        for position, user in uses.items():
+            if (owner := node.inputs[position].owner) is not None:
+                scopes[owner] = scopes.get(owner, user).common(user)
+    return branches
+
+
+@dataclass
+class _Backward:
+    fitter: Fitter
+    active: set[Variable]
+    wrt: set[Variable]
+    constants: Collection[Variable]
+    guarded: set[Variable]
+
+    def run(self, root: _Scope, branches: Branches) -> None:
+        # A lazy node is on the stack twice: to enter its branches, and to join them afterwards.
+        stack = [(root, node, False) for node in reversed(root.nodes)]
+        while stack:
+            scope, node, joining = stack.pop()
+            cotangents = [] if joining else [self._take(scope, output) for output in node.outputs]
+            if not joining and all(cotangent is None for cotangent in cotangents):
+                continue
+            label = node.origin.differentiated or node.op.label
+            with inheriting(node.origin._replace(phase="backward", differentiated=label)):
+                if joining:
+                    self._join(scope, node, [branch for branch, _ in branches[node]])
+                elif node.op.lazy:
+                    stack.append((scope, node, True))
+                    for branch, positions in branches[node]:
+                        self._pass_on(branch, node, zip(positions, cotangents, strict=True), True)
+                        stack += [(branch, inner, False) for inner in reversed(branch.nodes)]
+                else:
+                    self._pull(scope, node, cotangents)
+
+    def _take(self, scope: _Scope, variable: Variable) -> Variable | None:
+        kept = variable in self.wrt
+        cotangent = scope.cotangents.get(variable) if kept else scope.cotangents.pop(variable, None)
+        return None if variable in self.constants else cotangent
+
+    def _pull(self, scope: _Scope, node: Node, cotangents: Sequence[Variable | None]) -> None:
+        wanted = [variable in self.active for variable in node.inputs]
+        if not any(wanted):
+            return
+        guarded = not self.guarded.isdisjoint(node.outputs)
+        rule = getattr(node.op, "guarded_vjp", node.op.vjp) if guarded else node.op.vjp
+        try:
+            results = rule(node, cotangents, wanted)
+        except NotImplementedError as error:
+            if isinstance(error, GraphError):
+                raise
+            fix = "give it a gradient, or wrap its result in lg.stop_gradient(...)"
+            raise NoDerivativeError(str(error), fix=fix) from None
+        self._pass_on(scope, node, enumerate(results), guarded or discards(node))
+
+    def _pass_on(
+        self, scope: _Scope, node: Node, results: Iterable[tuple[int, Variable | None]], guarded: bool
+    ) -> None:
+        for position, cotangent in results:
+            variable = node.inputs[position]
+            if cotangent is not None and variable in self.active:
+                scope.add(variable, self.fitter.fit(cotangent, node, position))
+                if guarded:
+                    self.guarded.add(variable)
+
+    def _join(self, scope: _Scope, node: Node, branches: Sequence[_Scope]) -> None:
+        """One lazy node picks the cotangents of all that the branches read. The other branch adds zero."""
+        read = list({variable: None for branch in branches for variable in branch.cotangents})
+        if not read:
+            return
+        sides = [
+            [branch.cotangents[v] if v in branch.cotangents else zeros_like(v) for v in read]
+            for branch in branches
+        ]
+        op: Any = node.op
+        for variable, cotangent in zip(read, op.choose(node.inputs[0], *sides), strict=True):
+            scope.add(variable, cotangent)

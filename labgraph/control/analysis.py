@@ -1,0 +1,177 @@
+"""Inferring every shape of a graph from those of its leaves, and finding what is wrong with it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from labgraph.autodiff.derivatives import as_variables
+from labgraph.control.conflicts import conflicts
+from labgraph.control.facts import Facts
+from labgraph.control.lints import column_meets_vector, needless_float64
+from labgraph.control.scan_op import Scan
+from labgraph.graph.diagnostics import Diagnostic
+from labgraph.graph.errors import GraphError, GraphWarning, ScanConflictError
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.origin import inheriting
+from labgraph.graph.postorder import postorder
+from labgraph.graph.source import user_source_of
+from labgraph.graph.tracebacks import hide_frames
+from labgraph.graph.traversal import leaves, placeholder, placeholder_for_value, reapply, toposort
+from labgraph.graph.types import TensorType, format_shape
+from labgraph.tensor.lengths import differ
+from labgraph.tensor.shared import Shared
+
+# For each leaf a shape, or an example value, which for an integer scalar also settles lengths.
+Shapes = Mapping[Variable, Any]
+
+
+class _Finding(NamedTuple):
+    node: Node
+    diagnostic: Diagnostic
+
+
+class _Analysis(Facts):
+    """Gives each variable a twin with all that the leaves' shapes settle. A failed node keeps its old types."""
+
+    def walk(self, outputs: Sequence[Variable]) -> list[Diagnostic]:
+        findings = [_Finding(node, found) for node in toposort(outputs) for found in self.visit(node)]
+        if findings:
+            certain = set(postorder([v.owner for v in outputs if v.owner], self._certain_producers))
+            findings = [finding for finding in findings if finding.node in certain]
+        return [finding.diagnostic for finding in findings]
+
+    def _certain_producers(self, node: Node) -> list[Node]:
+        """A branch that may not be taken may hold anything."""
+        inputs: Sequence[Variable] = node.inputs
+        if node.op.lazy:
+            condition = self.twin(inputs[0]).known
+            taken = () if condition is None else node.op.select(np.array(condition))
+            inputs = [inputs[position] for position in (0, *taken)]
+        return [variable.owner for variable in inputs if variable.owner]
+
+    def visit(self, node: Node) -> list[Diagnostic]:
+        inputs = [self.twin(variable) for variable in node.inputs]
+        try:
+            if isinstance(node.op, Scan):
+                return self._visit_scan(node, node.op, inputs)
+            self.twins.update(zip(node.outputs, reapply(node, inputs), strict=True))
+        except GraphError as error:
+            return [replace(d, variable=node.outputs[0], path=node.outputs[:1]) for d in error.diagnostics]
+        return column_meets_vector(node, self)
+
+    def _visit_scan(self, node: Node, op: Scan, inputs: Sequence[Variable]) -> list[Diagnostic]:
+        step = op.step
+        self.enter(node)
+        # A gradient shares the step's variables, and what it says of them must not replace what is known.
+        earlier = {v: self.twins[v] for v in step.inputs if v in self.twins}
+        self.twins.update(zip(step.inputs, step.leaves_for(inputs[1:]), strict=True))
+        found = self.walk(step.outputs)
+        if node.origin.phase == "forward":
+            found += conflicts(op, self) or needless_float64(op, self)
+        twins = {name: tuple(map(self.twin, getattr(step, name))) for name in _TYPED_FIELDS}
+        self.twins.update(earlier)
+        with inheriting(node.origin):
+            types = replace(step, **twins).output_types(inputs[0].known)  # type: ignore[arg-type]
+        # What follows a conflict would only repeat it.
+        if not any(diagnostic.severity == "error" for diagnostic in found):
+            self.twins.update((v, placeholder(v, type)) for v, type in zip(node.outputs, types, strict=True))
+        return found
+
+
+_TYPED_FIELDS = ("carries", "next_carries", "stacks", "sums")
+
+
+def _reported(diagnostics: Iterable[Diagnostic], outputs: Sequence[Variable]) -> list[Diagnostic]:
+    """Each mistake once, errors first, and none that is only the gradient's echo of another."""
+    unique: dict[object, Diagnostic] = {}
+    for diagnostic in sorted(diagnostics, key=_is_backward):
+        if not (_is_backward(diagnostic) and any(d.severity == "error" for d in unique.values())):
+            key = (diagnostic.source, diagnostic.message)
+            unique.setdefault(key, replace(diagnostic, outputs=tuple(outputs)))
+    return sorted(unique.values(), key=lambda d: (d.severity != "error", d.follows is not None))
+
+
+def _is_backward(diagnostic: Diagnostic) -> bool:
+    return diagnostic.variable is not None and diagnostic.variable.origin.phase == "backward"
+
+
+def _announce(diagnostics: Sequence[Diagnostic]) -> None:
+    """Raise the errors as one or, if there are none, issue the warnings."""
+    errors = [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
+    if errors:
+        kind = ScanConflictError if any(error.state is not None for error in errors) else GraphError
+        raise kind(diagnostics=errors) from None
+    for diagnostic in diagnostics:
+        assert diagnostic.variable is not None
+        source = user_source_of(diagnostic.variable.origin) or diagnostic.source
+        file, line = (source.file, source.line) if source else ("<unknown>", 0)
+        warning = GraphWarning(str(diagnostic), diagnostic)
+        warnings.warn_explicit(warning, GraphWarning, file, line, registry=_shown)
+
+
+# What the warning filters have let through already.
+_shown: dict[Any, Any] = {}
+
+
+def review_loops(nodes: Sequence[Node], nested: Sequence[Node]) -> None:
+    """Announce what the declared types prove about new scans and, failing errors there, about those within."""
+    for group in (nodes, nested):
+        analysis = _Analysis()
+        found = [diagnostic for node in group for diagnostic in analysis.visit(node)]
+        if group is nested:
+            found = [diagnostic for diagnostic in found if diagnostic.severity == "error"]
+        _announce(_reported(found, [output for node in group for output in node.outputs]))
+
+
+def _analyse(outputs: Sequence[Variable], shapes: Shapes) -> tuple[_Analysis, list[Diagnostic]]:
+    analysis, found = _Analysis(), []
+    given = {leaf: leaf.value for leaf in leaves(outputs) if isinstance(leaf, Shared)} | dict(shapes)
+    for leaf, example in given.items():
+        try:
+            analysis.twins[leaf] = _example(leaf, example)
+        except GraphError as error:
+            found += error.diagnostics
+    return analysis, _reported([*found, *analysis.walk(outputs)], outputs)
+
+
+def _example(leaf: Variable, example: Any) -> Variable:
+    if not isinstance(leaf, Variable):
+        raise GraphError(f"the keys of shapes are variables, not {leaf!r}")
+    if isinstance(example, int) and leaf.ndim == 1:
+        example = (example,)
+    if isinstance(example, tuple | list):
+        twin = placeholder(leaf, leaf.type._replace(shape=tuple(n if n is None else int(n) for n in example)))
+    else:
+        twin = placeholder_for_value(leaf, example if hasattr(example, "shape") else np.asarray(example))
+    declared, shape = leaf.type.shape, twin.type.shape
+    if len(shape) != len(declared) or any(map(differ, shape, declared)):
+        with inheriting(leaf.origin):
+            raise GraphError(
+                f"{leaf.name or 'this input'} is declared {format_shape(declared)}, not {format_shape(shape)}"
+            )
+    return twin
+
+
+def check(outputs: Any, shapes: Shapes | None = None) -> list[Diagnostic]:
+    """Every error and warning that the declared types and these example shapes prove. Raises nothing.
+
+    `shapes` maps inputs to shapes, or to example values. Shared variables have their present shapes.
+    """
+    return _analyse(as_variables(outputs, "outputs"), shapes or {})[1]
+
+
+def infer_shapes(outputs: Any, shapes: Shapes | None = None) -> dict[Variable, TensorType]:
+    """The type that these example shapes give each variable, those inside scans too."""
+    analysis, _ = _analyse(as_variables(outputs, "outputs"), shapes or {})
+    return {variable: twin.type for variable, twin in analysis.twins.items()}
+
+
+@hide_frames
+def verify(outputs: Sequence[Variable], values: Mapping[Variable, Any]) -> None:
+    """Raise the error, or issue the warnings, that the shapes and integer scalars of these values prove."""
+    _announce(_analyse(outputs, values)[1])

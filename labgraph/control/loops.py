@@ -1,0 +1,218 @@
+"""`scan`, and the simpler loops that are built on it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+from labgraph.control.analysis import review_loops
+from labgraph.control.scan_op import Scan
+from labgraph.control.sequences import as_list, prepare_sequences
+from labgraph.control.states import State
+from labgraph.control.tracing import Loop, Trace, function_name
+from labgraph.graph.errors import GraphError
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.tracebacks import hide_frames
+from labgraph.graph.traversal import leaves, toposort
+from labgraph.tensor.inputs import Value, as_variable
+from labgraph.tensor.shared import Shared
+from labgraph.tensor.slicing import slice_axis
+
+StepFunction: TypeAlias = Callable[..., Any]
+Result: TypeAlias = tuple[Any, dict[Variable, Variable]]
+
+# The scans made by the step that is being traced. The outermost scan reports all their conflicts at once.
+_nested: ContextVar[list[Node] | None] = ContextVar("nested_scans", default=None)
+
+
+@hide_frames
+def scan(
+    fn: StepFunction,
+    sequences: Any = None,
+    outputs_info: Any = None,
+    non_sequences: Any = None,
+    n_steps: Value = None,
+    truncate_gradient: int | None = -1,
+    go_backwards: bool = False,
+    *,
+    reverse: bool = False,
+    name: str | None = None,
+    strict: bool = False,
+    checkpoint_every: int | None = None,
+) -> Result:
+    """Run a step over time, and return `(outputs, updates)`. Time is the first axis.
+
+    `fn` receives a row of each sequence, then the previous value of each state, then `non_sequences`.
+    It returns a value for each entry of `outputs_info`, which holds an initial state or None, and may
+    add a dict of shared updates and `until(condition)`. `dict(input=x, taps=[-1, 0])` and
+    `dict(initial=h, taps=[-2, -1])` pass several rows. `fn` may be called more than once.
+
+    `go_backwards` returns steps in the order they ran, and `reverse` in input order. Gradients go
+    through only the last `truncate_gradient` steps, or store only every `checkpoint_every`th state.
+    `strict` refuses shared variables that are not passed in. Give `updates` to `function`.
+    """
+    if go_backwards and reverse:
+        raise GraphError("go_backwards and reverse both run backwards", fix="pass only one of them")
+    truncate = _count(None if truncate_gradient == -1 else truncate_gradient, "truncate_gradient")
+    checkpoint_every = _count(checkpoint_every, "checkpoint_every")
+    if truncate and checkpoint_every:
+        raise GraphError("truncate_gradient and checkpoint_every cannot be combined", fix="pass only one")
+    count, rows = prepare_sequences(sequences, n_steps, go_backwards)
+    entries = as_list(outputs_info)
+    states = [state for i, entry in enumerate(entries) if (state := State.from_entry(i, entry))]
+    extras = [as_variable(value) for value in as_list(non_sequences)]
+    trace, nested = _settled_trace(fn, rows, states, extras, len(entries))
+    # A loop that stops early has rows at one end only, so it runs forwards over flipped sequences.
+    flipped = reverse and trace.results.until is not None
+    if flipped:
+        trace.sequences = [slice_axis(sequence, 0, step=-1) for sequence in rows]
+    loop = trace.closed(count)
+    if strict:
+        _require_passed(loop, extras)
+    first_update = sum(len(carries) for carries in trace.carries)
+    updated = tuple(range(first_update, first_update + len(loop.updated)))
+    label = function_name(fn)
+    op = Scan(
+        loop.step,
+        reverse and not flipped,
+        name or label or "scan",
+        truncate,
+        checkpoint_every,
+        label,
+        updated,
+    )
+    node = Node(op, loop.inputs)
+    finals, outputs, _, steps_run = loop.step.split_outputs(node.outputs)
+    if steps_run:
+        outputs = [slice_axis(output, 0, stop=steps_run[0]) for output in outputs]
+    if flipped:
+        outputs = [slice_axis(output, 0, step=-1) for output in outputs]
+    result = _returned(outputs), {target: finals[i] for target, i in zip(loop.updated, updated, strict=True)}
+    if (siblings := _nested.get()) is None:
+        review_loops([node], nested)
+    else:
+        siblings += [node, *nested]
+    return result
+
+
+def _count(value: Any, subject: str) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, Variable) or not hasattr(value, "__index__") or value < 1:
+        raise GraphError(f"{subject} must be a positive Python integer, not {value!r}")
+    return operator.index(value)
+
+
+def _settled_trace(
+    fn: StepFunction, rows: list[Variable], states: list[State], extras: list[Variable], expected: int
+) -> tuple[Trace, list[Node]]:
+    """Trace the step until no Python number among the states takes another dtype. They only ever widen."""
+    while True:
+        nested: list[Node] = []
+        token = _nested.set(nested)
+        try:
+            trace = Trace(fn, rows, states, extras)
+        except Exception:
+            # An inner conflict that was held back is the likelier cause.
+            review_loops([], nested)
+            raise
+        finally:
+            _nested.reset(token)
+        outputs = trace.results.outputs
+        if expected and len(outputs) != expected:
+            label = function_name(fn)
+            raise GraphError(
+                f"{f'{label}()' if label else 'the step'} returns {len(outputs)} "
+                f"value{'s' * (len(outputs) != 1)}, but outputs_info has {expected}",
+                fix="give outputs_info an initial state for each value, or None for one that is no state",
+            )
+        adapted = [state.adapt(outputs[state.position]) for state in states]
+        if not any(adapted):
+            return trace, nested
+
+
+def _require_passed(loop: Loop, extras: Sequence[Variable]) -> None:
+    passed = set(extras)
+    for leaf in leaves(loop.step.split_inputs(loop.inputs[1:])[0], passed):
+        if isinstance(leaf, Shared) and leaf not in passed and not leaf.is_random_state:
+            subject = leaf.name or "a shared variable"
+            message = f"the step uses {subject}, which strict=True wants passed in"
+            raise GraphError(message, fix=f"add {subject} to non_sequences, and a parameter for it")
+
+
+def _returned(outputs: Sequence[Variable]) -> Any:
+    """One output by itself, several in a list, or None."""
+    for position, output in enumerate(outputs):
+        output.result_path = (0,) if len(outputs) == 1 else (0, position)
+    return outputs[0] if len(outputs) == 1 else list(outputs) or None
+
+
+def scan_updates(outputs: Sequence[Variable]) -> dict[Variable, Node]:
+    """The shared variables that the scans under these outputs update, each with its scan's node."""
+    found = {}
+    pending: list[tuple[Sequence[Variable], dict[Variable, Variable]]] = [(outputs, {})]
+    while pending:
+        results, outer = pending.pop()
+        for node in toposort(results):
+            if isinstance(node.op, Scan):
+                step = node.op.step
+                inputs = [outer.get(variable, variable) for variable in node.inputs[1:]]
+                targets = [step.split_inputs(inputs)[1][position] for position in node.op.updated]
+                found |= {target: node for target in targets if isinstance(target, Shared)}
+                pending.append((step.outputs, dict(zip(step.inputs, inputs, strict=True))))
+    return found
+
+
+@hide_frames
+def map(
+    fn: StepFunction,
+    sequences: Any,
+    non_sequences: Any = None,
+    truncate_gradient: int | None = -1,
+    go_backwards: bool = False,
+    *,
+    name: str | None = None,
+) -> Result:
+    """`fn` applied to each row of the sequences: a scan with no state."""
+    return scan(fn, sequences, None, non_sequences, None, truncate_gradient, go_backwards, name=name)
+
+
+@hide_frames
+def reduce(
+    fn: StepFunction,
+    sequences: Any,
+    outputs_info: Any,
+    non_sequences: Any = None,
+    go_backwards: bool = False,
+    *,
+    name: str | None = None,
+) -> Result:
+    """A scan that returns only its last step. With no steps, a state keeps its initial value."""
+    outputs, updates = scan(fn, sequences, outputs_info, non_sequences, go_backwards=go_backwards, name=name)
+    return _returned([_last(output) for output in as_list(outputs)]), updates
+
+
+def _last(output: Variable) -> Variable:
+    stack = output
+    while stack.owner is not None and not isinstance(stack.owner.op, Scan):
+        stack = stack.owner.inputs[0]
+    node = stack.owner
+    assert node is not None and isinstance(node.op, Scan)
+    final = node.op.step.carry_of(stack.index)
+    return output[-1] if final is None else node.outputs[final]
+
+
+def foldl(
+    fn: StepFunction, sequences: Any, outputs_info: Any, non_sequences: Any = None, *, name: str | None = None
+) -> Result:
+    """`reduce`, from the first row to the last."""
+    return reduce(fn, sequences, outputs_info, non_sequences, name=name)
+
+
+def foldr(
+    fn: StepFunction, sequences: Any, outputs_info: Any, non_sequences: Any = None, *, name: str | None = None
+) -> Result:
+    """`reduce`, from the last row to the first."""
+    return reduce(fn, sequences, outputs_info, non_sequences, go_backwards=True, name=name)

@@ -14,7 +14,7 @@ from labgraph.tensor.creation import zeros, zeros_like
 from labgraph.tensor.inputs import describe
 from labgraph.tensor.lengths import broadcast_operands, lengths_of, product
 from labgraph.tensor.logic import equal, switch
-from labgraph.tensor.promotion import Cotangents, SingleResult, typed
+from labgraph.tensor.promotion import SingleResult, typed
 from labgraph.tensor.shapes import Iota, Reshape, shape_padright
 from labgraph.tensor.slicing import written_type, zero_of
 
@@ -96,6 +96,3 @@ class Nonzero(Op):
         if expected and mask.shape != expected:
             raise IndexError(f"a mask of shape {mask.shape} cannot index axes of shape {expected}")
         return list(np.nonzero(mask))
-
-    def vjp(self, node: Node, cotangents: Cotangents, wanted: Sequence[bool]) -> Cotangents:
-        return [None] * len(node.inputs)

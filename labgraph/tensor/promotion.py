@@ -128,6 +128,8 @@ def convert(value: Value, precision: Precision) -> Variable:
     """The value in that precision. A variable that already has the dtype is returned as it is."""
     dtype, weak = precision
     if isinstance(value, int | float):
+        if type(value) is int and dtype in _RANGES and value not in _RANGES[dtype]:
+            raise OverflowError(f"{dtype} cannot hold {value}")
         return frozen(_cast_array(np.asarray(value), dtype), weak=weak)
     x = as_variable(value)
     if x.type.dtype == dtype:

@@ -95,6 +95,7 @@ def test_prefixed_and_plural_inputs():
         ("range(n)", TypeError, "T.arange"),
         ("np.ones(3)[n]", TypeError, "T.constant"),
         ("T.inc_subtensor(i[0], 0.5)", TypeError, "astype"),
+        ("T.set_subtensor(b[0], 300)", OverflowError, "uint8 cannot hold 300"),
         ("float(n)", TypeError, "astype"),
         ("f > 0 & f", TypeError, "parentheses"),
         ("f + 'text'", TypeError, "not this str"),

@@ -128,7 +128,8 @@ def _check_shape(shape: tuple[int, ...], variable: Variable) -> None:
     declared = variable.type.shape
     if len(shape) != len(declared):
         raise _Refused(
-            f"has {len(declared)} dimension(s), but its argument has {len(shape)}: shape {format_shape(shape)}"
+            f"has {len(declared)} dimension(s), but its argument has {len(shape)}: "
+            f"shape {format_shape(shape)}"
         )
     for axis, length in enumerate(declared):
         if length is not None and length != shape[axis]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from labgraph.control import scan_updates, stabilize, verify
 from labgraph.graph.diagnostics import Diagnostic, Fix, Kind, notes_at
 from labgraph.graph.errors import GraphError, GraphWarning
 from labgraph.graph.nodes import Constant, Variable
@@ -49,18 +50,10 @@ class Definition:
     @cached_property
     def stable(self) -> list[Variable]:
         """The results after the stabilising rewrites: what every mode computes."""
-        try:
-            from labgraph.control import stabilize
-        except ImportError:  # TODO until control lands
-            return self.results
         return list(stabilize(self.results))
 
     def verify(self, values: Sequence[Array]) -> None:
         """Raise the error that these leaf values' shapes prove, if any."""
-        try:
-            from labgraph.control import verify
-        except ImportError:  # TODO until control lands
-            return
         verify(self.results, dict(zip(self.leaves, values, strict=True)))
 
 
@@ -151,10 +144,6 @@ def _check_complete(used: Sequence[Variable], inputs: Sequence[Variable]) -> Non
 
 
 def _warn_of_dropped_updates(results: Sequence[Variable], targets: Sequence[Shared]) -> None:
-    try:
-        from labgraph.control import scan_updates
-    except ImportError:  # TODO until control lands
-        return
     updated = set(targets)
     for variable, node in scan_updates(results).items():
         if variable not in updated and not variable.is_random_state:
@@ -213,7 +202,8 @@ def _narrowing(value: Variable, target: Variable, role: str) -> GraphError:
     """The conflict, traced to the first operand that had the wider dtype."""
     cause = value
     while cause.owner and (wide := [v for v in cause.owner.inputs if v.type[::2] == value.type[::2]]):
-        cause = wide[0]
+        # An operand that was only widened to meet another is not the cause.
+        cause = min(wide, key=lambda v: v.owner is not None and isinstance(v.owner.op, Cast))
     dtype, wider = target.type.dtype, value.dtype
     message = f"{_called(target)} is {dtype} but its {role} is {wider}"
     fix = f'make {cause.name or "that value"} {dtype}, or end the {role} with .astype("{dtype}")'

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from labgraph.graph.evaluate import evaluate, perform
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array
@@ -60,7 +62,8 @@ class Reference:
         results = perform(node, arguments)
         seconds, runs = self._spent.get(node, (0.0, 0))
         self._spent[node] = seconds + perf_counter() - start, runs + 1
-        self._bytes += sum(result.nbytes for result in results if result.flags.owndata)
+        fresh = [r for r in results if not any(np.may_share_memory(r, argument) for argument in arguments)]
+        self._bytes += sum(result.nbytes for result in fresh)
         self.peak_bytes = max(self.peak_bytes, self._bytes)
         return results
 

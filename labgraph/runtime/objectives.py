@@ -25,7 +25,7 @@ class Objective:
         self, cost: Variable, wrt: Sequence[Variable], inputs: Sequence[Variable], **options: Any
     ) -> None:
         self.wrt = list(wrt)
-        stand_ins = {v: placeholder(v) for v in self.wrt if isinstance(v, Shared)}
+        stand_ins: dict[Variable, Variable] = {v: placeholder(v) for v in self.wrt if isinstance(v, Shared)}
         givens = {**dict(options.pop("givens", None) or {}), **stand_ins}
         arguments = [*(stand_ins.get(v, v) for v in self.wrt), *inputs]
         self.function = function(arguments, [cost, *grad(cost, self.wrt)], givens=givens, **options)

@@ -15,6 +15,7 @@ from labgraph.graph.traversal import toposort
 from labgraph.graph.types import Array
 from labgraph.runtime.definition import Definition
 from labgraph.runtime.guards.probes import lazy_gates
+from labgraph.runtime.guards.steps import related
 from labgraph.runtime.replay import Recording
 
 
@@ -48,11 +49,11 @@ class _Tracer:
         computed.sort(key=lambda variable: -order[variable.owner] if variable.owner else 1)
         found: dict[Any, tuple[str, Any]] = {v: (names[v], recording[v].copy()) for v in computed}
         # A gradient's scans repeat the forward one, which alone is traced.
-        traced = {id(node.origin.frames) for node in recording.tapes if node.origin.phase == "forward"}
+        traced: list[Node] = []
         for node, tape in recording.tapes.items():
-            if node.origin.phase == "backward" and id(node.origin.frames) in traced:
+            if any(related(node, other) for other in traced):
                 continue
-            traced.add(id(node.origin.frames))
+            traced.append(node)
             steps = [
                 self.values(recording.step(node, index), self._step_names(node)) for index in sorted(tape)
             ]

@@ -32,8 +32,9 @@ class DebugModeError(UserError):
         ]
         super().__init__("\n\n".join(block for block in blocks if block))
         self.source: Source | None = source_of(variable.origin)
-        self.expected, self.found, self.index = difference.expected, difference.found, difference.index
-        self.scan, self.step = steps[-1] if steps else (None, None)
+        self.expected, self.found, self.index = difference.expected, difference.found, difference.element
+        self.scan = steps[-1][0] if steps else None
+        self.step = steps[-1][1] if steps else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).__new__, (type(self), *self.args), vars(self)
@@ -91,5 +92,5 @@ def _values(difference: Difference) -> str:
     subject = f"Element {list(index)}" if index else "The value"
     return (
         f"  {subject} should be {expected[index]:.9g}, but is {found[index]:.9g}; rounding explains "
-        f"{difference.allowed:.2g}.\n  {difference.count} of {expected.size} element(s) differ."
+        f"{difference.allowed:.2g}.\n  {difference.how_many} of {expected.size} element(s) differ."
     )

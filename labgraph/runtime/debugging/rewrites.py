@@ -58,13 +58,13 @@ class Audit:
     def _failures(
         self, recording: Recording, given: Mapping[Variable, Array], steps: Steps
     ) -> Iterator[tuple[int, BadOptimization]]:
-        """The first failure in this graph and in each scan of it, with its place in the order of rewriting."""
+        """The first failure in this graph and in each of its scans, with its place among the rewrites."""
         ran = {id(node.origin) for node in recording.nodes}
         for order, item in enumerate(self._replacements):
-            if id(item.old.origin) in ran and item.leaves <= given.keys():
-                if (difference := _difference(item, recording, given)) is not None:
-                    yield order, BadOptimization(item.rule.name, item.old, item.new, difference, steps)
-                    break
+            is_here = id(item.old.origin) in ran and item.leaves <= given.keys()
+            if is_here and (difference := _difference(item, recording, given)) is not None:
+                yield order, BadOptimization(item.rule.name, item.old, item.new, difference, steps)
+                break
         if all(item.leaves <= given.keys() for item in self._replacements):
             return
         for node, tape in recording.tapes.items():

@@ -32,12 +32,12 @@ _SUMS = (Contract, Cumulative, Reduce, Scatter, SetSlice, SumToShape)
 
 
 class Difference(NamedTuple):
-    """The worst disagreement between two arrays, beyond rounding. `index` is None if their shapes differ."""
+    """The worst disagreement between two arrays, beyond rounding. `element` is None if their shapes differ."""
 
     expected: Array
     found: Array
-    index: tuple[int, ...] | None
-    count: int = 0
+    element: tuple[int, ...] | None
+    how_many: int = 0
     allowed: float = 0.0
 
 
@@ -122,7 +122,7 @@ def first_difference(
             differences = [
                 (position, difference) for position, difference in judged if difference is not None
             ]
-            sample = next(samples, None) if differences and differences[0][1].index is not None else None
+            sample = next(samples, None) if differences and differences[0][1].element is not None else None
             if sample is None:
                 return differences[0] if differences else None
             suspects = [position for position, _ in differences]

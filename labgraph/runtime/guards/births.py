@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +15,12 @@ from labgraph.graph.types import Array
 from labgraph.runtime.guards.dependence import Dependence, Mask
 from labgraph.runtime.guards.flow import NO_EXCUSE, Flow
 from labgraph.runtime.guards.report import Phase
+from labgraph.runtime.guards.steps import Level, written_levels
 from labgraph.runtime.modes import NanGuardMode
 from labgraph.runtime.replay import Recording
 
 PHASES = ("input", "forward", "backward", "update")
 Masks = dict[Variable, Array]
-
-
-class Level(NamedTuple):
-    """One step of one scan, within the recording that holds the scan."""
-
-    recording: Recording
-    node: Node
-    index: int
 
 
 @dataclass
@@ -158,27 +151,20 @@ class Search:
         return False
 
     def _propose(self, birth: Birth) -> None:
-        if birth.phase == "forward" and birth.levels:
+        if self.earliest is not None and birth.order[:2] > self.earliest.order[:2]:
+            return
+        if birth.phase == "forward" and birth.levels and not birth.order[0]:
             birth.order = (*birth.order[:2], *_forward_order(birth.levels), birth.order[-1])
         if self.earliest is None or birth.order < self.earliest.order:
             self.earliest = birth
 
 
-def forward_twin(level: Level) -> Node:
-    """The scan as the user wrote it, for one of the scans that its gradient added."""
-    frames = level.node.origin.frames
-    if level.node.origin.phase == "forward":
-        return level.node
-    return next(node for node in level.recording.tapes if node.origin.frames is frames)
-
-
 def _forward_order(levels: Sequence[Level]) -> list[int]:
     """A gradient computes forward values again, in another order: rank them as the forward pass made them."""
     order = []
-    for level in levels:
-        twin = forward_twin(level)
-        assert isinstance(twin.op, Scan)
-        order += [level.recording.nodes.index(twin), -level.index if twin.op.reverse else level.index]
+    for recording, node, step in written_levels(levels):
+        assert isinstance(node.op, Scan)
+        order += [recording.nodes.index(node), -step if node.op.reverse else step]
     return order
 
 

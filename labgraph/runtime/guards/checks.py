@@ -64,6 +64,14 @@ class Plan:
         self.flow = Flow(outputs, limit_of(mode))
         # A gradient's scans compute the forward step again, from the same origins.
         self.forward_bounds: dict[tuple[int, Op], float] = {}
+        self._scans: set[tuple[int, ...]] = set()
+
+    def repeats(self, scan: Node) -> bool:
+        """Whether a scan runs backwards over forward steps, or forwards over the same inputs as another."""
+        identity = (id(scan.origin), *map(id, scan.inputs))
+        seen = identity in self._scans
+        self._scans.add(identity)
+        return seen or scan.origin.phase == "backward"
 
     def key(self, variable: Variable) -> Hashable:
         """The tally that a variable's check belongs to."""
@@ -80,7 +88,7 @@ class Checks:
         self.plan, self.scan = plan, scan
         self.step = scan.op.step if scan is not None and isinstance(scan.op, Scan) else None
         self.bounds = dict(zip(self.step.inputs, given, strict=True)) if self.step else {}
-        self.repeated = dict(plan.forward_bounds) if scan and scan.origin.phase == "backward" else {}
+        self.repeated = dict(plan.forward_bounds) if scan and plan.repeats(scan) else {}
         self.checked: dict[Variable, None] = {}
         self.inner: Checks | None = None
 
@@ -167,7 +175,7 @@ class Checks:
                 self._check(variable)
 
     def _folded_tallies(self, nodes: list[Node], gates: Gates) -> list[tuple[Tally, Node | None]]:
-        """Magnitudes travel down each elementwise chain as one running maximum, which is reduced at its end."""
+        """Magnitudes travel down each elementwise chain as one running maximum, reduced at its end."""
         running = {v: {self._group(v): self._bits(v)} for v in self.checked}
         for node in nodes:
             if isinstance(node.op, Elementwise) and (result := node.outputs[0]).type.is_float:

@@ -84,9 +84,10 @@ class Flow:
     def excuses(self) -> dict[Variable, Excuses]:
         """For each variable, the extremes that come from the user's constants, or from a softmax's mask."""
         constants = [v for node in self.nodes for v in node.inputs] + [source for source, _ in self.links]
-        found = {v: self._extremes(v.value) for v in {*constants, *self.outputs} if isinstance(v, Constant)}
-        found.update(dict.fromkeys(self._mask_inputs(), NEGATIVE))
-        found = {variable: excuses for variable, excuses in found.items() if excuses}
+        found = dict.fromkeys(self._mask_inputs(), NEGATIVE)
+        for variable in {*constants, *self.outputs}:
+            if isinstance(variable, Constant) and (extremes := self._extremes(variable.value)):
+                found[variable] = extremes
         readers: dict[Variable, list[Node | Variable]] = defaultdict(list)
         for node in self.nodes if found else ():
             for variable in () if _links(node) else node.inputs:

@@ -44,7 +44,7 @@ def _operation_hint(report: Report) -> str:
     first = operands[0] if operands else np.nan
     has_zero = 0 in operands[-1:] and report.inner_op in DIVISIONS
     if report.phase == "backward" and (has_zero or (report.inner_op == "power" and first == 0)):
-        return f"the derivative of {op} is infinite here, as that of sqrt is at 0. Add a small epsilon to its operand."
+        return f"the derivative of {op} is infinite here. Add a small epsilon to its operand."
     if report.phase != "backward" and op in LOGARITHMS and report.kind != "big":
         what = "zero" if report.kind == "inf" else "a negative number"
         return f"log of {what}. Use T.log_softmax or T.softplus on the logits, or clip the operand."
@@ -91,7 +91,8 @@ def _growing_weights(shared: Mapping[Shared, Array]) -> str:
                 )
     largest = max(sizes, key=sizes.__getitem__, default=None)
     if largest is not None and sizes[largest] > HUGE_WEIGHT:
-        return f"{largest.name} already holds {sizes[largest]:.3g}, so it may have been growing for many calls. {REMEDY}."
+        size = sizes[largest]
+        return f"{largest.name} already holds {size:.3g}, and may have been growing for many calls. {REMEDY}."
     return ""
 
 

@@ -56,11 +56,11 @@ def probed(outputs: Sequence[Variable], probe: Probe) -> tuple[list[Variable], l
 
     copies = rebuild([*outputs, *(item.value for item, _ in own), *gates.values()], {}, visit)
     tallies = []
-    for item, node in own + surfaced:
+    for item, maker in own + surfaced:
         value = copies.get(item.value, item.value)
-        if node in gates:
+        if maker in gates:
             zero = Constant(np.zeros((), value.type.dtype))
-            value = IfElse()(copies.get(gates[node], gates[node]), value, zero)
+            value = IfElse()(copies.get(gates[maker], gates[maker]), value, zero)
         tallies.append(item._replace(value=value))
     return [copies.get(output, output) for output in outputs], tallies
 
@@ -68,7 +68,7 @@ def probed(outputs: Sequence[Variable], probe: Probe) -> tuple[list[Variable], l
 def _extended(
     node: Node, inputs: Sequence[Variable], step_outputs: list[Variable], tallies: list[Tally]
 ) -> tuple[list[Variable], list[Tally]]:
-    """The scan with a stack for each maximum, which the compiler makes a running one, and a sum for each sum."""
+    """The scan with a stack for each maximum, which compiles to a running one, and a sum for each sum."""
     assert isinstance(node.op, Scan)
     step = node.op.step.with_outputs(step_outputs)
     maxima = [item for item in tallies if item.kind == "max"]

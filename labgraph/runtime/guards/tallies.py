@@ -10,15 +10,16 @@ import numpy as np
 
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.tensor.elementwise import Bitcast, Cast, Elementwise
+from labgraph.tensor.joins import Concatenate
 from labgraph.tensor.reductions import Reduce
-from labgraph.tensor.shapes import MakeVector
+from labgraph.tensor.shapes import DimShuffle
 
 BITS_OF = {"float32": "uint32", "float64": "uint64"}
 FLOAT_OF = {bits: dtype for dtype, bits in BITS_OF.items()}
 
 
 class Tally(NamedTuple):
-    """A scalar to combine with the others of its key: the bits of a magnitude for "max", a float for "sum"."""
+    """A scalar to combine with the others of its key: a magnitude's bits for "max", a float for "sum"."""
 
     key: Hashable
     kind: Literal["max", "sum"]
@@ -51,7 +52,7 @@ def readings(tallies: Iterable[Tally]) -> tuple[list[Hashable], Variable]:
         reduce(Elementwise("maximum" if group[0].kind == "max" else "add"), map(_as_float64, group))
         for group in groups.values()
     ]
-    return list(groups), MakeVector()(*totals)
+    return list(groups), Concatenate(0)(*map(DimShuffle(("x",)), totals))
 
 
 def _as_float64(item: Tally) -> Variable:

@@ -14,12 +14,13 @@ from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.source import source_of
 from labgraph.graph.types import Array
 from labgraph.runtime.arrays import to_host
-from labgraph.runtime.guards.births import Birth, Level, Search, forward_twin
+from labgraph.runtime.guards.births import Birth, Search
 from labgraph.runtime.guards.checks import Checked, limit_of, threshold
 from labgraph.runtime.guards.dependence import Dependence, is_pointwise
 from labgraph.runtime.guards.flow import Flow
 from labgraph.runtime.guards.hints import ROUNDING, hint
 from labgraph.runtime.guards.report import Kind, Report
+from labgraph.runtime.guards.steps import Level, written_levels
 from labgraph.runtime.modes import BIG, Action, NanGuardMode
 from labgraph.runtime.program import Outcome, Program
 from labgraph.runtime.replay import Recording, scan_name
@@ -45,7 +46,7 @@ def mode_report(function: Function, values: Sequence[Any], mode: NanGuardMode) -
     seeds = {v: np.broadcast_to(True, recording[v].shape) for v in definition.stable}
     search = Search(Flow(definition.stable, limit_of(mode)), len(definition.outputs), mode, everywhere=True)
     birth = search.run(recording, definition.leaves, seeds)
-    return birth and _report(function, birth, recording, mode.action)
+    return None if birth is None else _report(function, birth, recording, mode.action)
 
 
 def update_report(
@@ -115,8 +116,9 @@ def _report(
         report.op = f"input '{names[variable]}'"
     elif isinstance(variable, Shared):
         report.op = f"shared variable '{variable.name or '?'}'"
-    report.path = tuple(map(_place, birth.levels))
-    report.states = _states(birth.levels[-1]) if birth.levels else {}
+    levels = written_levels(birth.levels)
+    report.path = tuple((scan_name(level.node), level.step) for level in levels)
+    report.states = _states(levels[-1]) if levels else {}
     report.inputs = {name: whole[leaf].copy() for leaf, name in names.items()}
     report.notes = tuple(notes_at(variable.origin, "" if node else None))
     report.action, report.variable, report.function = action, variable, function
@@ -141,12 +143,8 @@ def _operands(node: Node, birth: Birth) -> tuple[Any, ...]:
     return tuple(values[np.abs(values).argmax()].item() for values in feeding if values.size)
 
 
-def _place(level: Level) -> tuple[str, int]:
-    return scan_name(forward_twin(level)), level.index
-
-
 def _states(level: Level) -> dict[str, Array]:
-    node = forward_twin(level)
+    node = level.node
     assert isinstance(node.op, Scan)
     step, tape = node.op.step, level.recording.tapes[node]
     before = [step.split_inputs(values)[1] for values in tape.values()]

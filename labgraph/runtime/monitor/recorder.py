@@ -39,6 +39,10 @@ SECONDS_PER_COPIED_BYTE = 2e-8
 class TrainingStopped(KeyboardInterrupt):
     """Raised by the first training call after `Monitor.stop`. A monitor's `with` block ends quietly on it."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of its own traceback."""
+        return [f"TrainingStopped: {self}"]
+
 
 class Monitor:
     """Records every call of a function with updates inside its `with` block, and shows it live.

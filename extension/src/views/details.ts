@@ -1,6 +1,14 @@
 /** The inspector's side panel: the selected item, the conflicts, or an overview. */
 
-import { emit, type Conflict, type Fix, type Graph, type HeatMap, type Statistics } from "../protocol";
+import {
+  emit,
+  type Conflict,
+  type Fix,
+  type Graph,
+  type HeatMap,
+  type Item,
+  type Statistics,
+} from "../protocol";
 import { button, element, section, sourceLine, table, type Child } from "./dom";
 
 const MOST_LINKS = 40;
@@ -28,12 +36,15 @@ function linkSections(navigator: Navigator, lists: Record<string, number[]>): Ch
   );
 }
 
-function matching(graph: Graph, test: (item: Graph["items"][number]) => boolean): number[] {
+function matching(graph: Graph, test: (item: Item) => boolean): number[] {
   return graph.items.flatMap((item, index) => (test(item) ? [index] : []));
 }
 
 export function overview(navigator: Navigator): Child[] {
-  const ofKind = (kind: string) => matching(navigator.graph, (item) => item.kind === kind);
+  const { items } = navigator.graph;
+  const inModel = ({ kind, parent }: Item): boolean =>
+    kind !== "gradient" && kind !== "updates" && (parent === null || inModel(items[parent]));
+  const ofKind = (kind: string) => matching(navigator.graph, (item) => item.kind === kind && inModel(item));
   const lists = { Inputs: ofKind("input"), "Shared variables": ofKind("shared"), Scans: ofKind("scan") };
   const hint = "Click a node for its source and values. Double-click a box to open it.";
   return [...linkSections(navigator, lists), element("div", "lg-hint", hint)];

@@ -72,7 +72,8 @@ export class Plot {
       const stroke = COLOURS[index % COLOURS.length];
       const dash = DASHES[Math.floor(index / COLOURS.length) % DASHES.length];
       series.push({ label: line.label, stroke, dash, width: 1.6, value, points: { size: 4, fill: stroke } });
-      if (smoothed) series.push({ stroke: `${stroke}40`, width: 1, class: "lg-raw", points: { show: false } });
+      if (smoothed)
+        series.push({ stroke: `${stroke}40`, width: 1, class: "lg-raw", points: { show: false } });
     });
     if (chart.threshold !== null) {
       series.push({

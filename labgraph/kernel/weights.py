@@ -1,0 +1,94 @@
+"""The shared variables that a cell replaces: for `--keep`, and for the warning about stale functions."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from labgraph.graph.nodes import Variable
+from labgraph.graph.source import source_of
+from labgraph.runtime import session
+from labgraph.runtime.functions import Function
+from labgraph.tensor.shared import Shared, creation_hooks
+
+MOST_MEMBERS = 2000
+
+
+def bindings(namespace: Mapping[str, Any]) -> dict[str, Variable | Function]:
+    """The variables and functions that the user's names, or the lists and dicts under them, hold."""
+    found: dict[str, Variable | Function] = {}
+    for name, value in list(namespace.items()):
+        if not isinstance(name, str) or name.startswith("_") or name in ("In", "Out"):
+            continue
+        # By type(), because isinstance would wake lazy proxies.
+        if issubclass(type(value), Variable | Function):
+            found[name] = value
+        elif issubclass(type(value), list | tuple | dict):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            for key, member in islice(members, MOST_MEMBERS):
+                if issubclass(type(member), Variable | Function):
+                    found[f"{name}[{key!r}]"] = member
+                elif not issubclass(type(member), list | tuple | dict | type(None)):
+                    break
+    return found
+
+
+class Weights:
+    """What was there when a cell began. `first_serials` has the first serial number of each cell so far."""
+
+    def __init__(self, namespace: Mapping[str, Any], first_serials: Sequence[int]) -> None:
+        self._namespace, self._first_serials = namespace, first_serials
+        self.first_serial = first_serials[-1]
+        self._before = {name: v for name, v in bindings(namespace).items() if isinstance(v, Shared)}
+
+    def mark_replaced(self) -> None:
+        """Tell the functions that use a variable whose name now means a new one."""
+        now = bindings(self._namespace) if self._before else {}
+        for name, old in self._before.items():
+            new = now.get(name)
+            # A loop's variable is bound again too, but to a weight of another name.
+            if isinstance(new, Shared) and new.serial > self.first_serial and new.name == old.name:
+                session.mark_replaced(old, name)
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """In the block, a new shared variable takes the value of its forerunner, if that fits."""
+        forerunners = self._forerunners()
+
+        def inherit(new: Shared) -> None:
+            queue = forerunners.get(_identity(new))
+            old = queue.pop(0) if queue else None
+            if old is not None and (old.type.dtype, old.value.shape) == (new.type.dtype, new.value.shape):
+                new.value = old.get_value()
+
+        creation_hooks.append(inherit)
+        try:
+            yield
+        finally:
+            creation_hooks.remove(inherit)
+
+    def _forerunners(self) -> dict[str, list[Shared]]:
+        """By name, the variables of the latest cell that made any, in order: layers may share a name."""
+        used = [variable for function in list(session.functions) for variable in function.shared]
+        found: dict[str, list[Shared]] = {}
+        for variable in sorted({*self._before.values(), *used}, key=lambda variable: variable.serial):
+            namesakes = found.setdefault(_identity(variable), [])
+            if namesakes and self._cell_of(namesakes[0]) != self._cell_of(variable):
+                namesakes.clear()
+            namesakes.append(variable)
+        for name, variable in self._before.items():
+            if _identity(variable) == name and not any(variable is other for other in found[name]):
+                found[name] = [variable]
+        return found
+
+    def _cell_of(self, variable: Shared) -> int:
+        return bisect(self._first_serials, variable.serial)
+
+
+def _identity(variable: Shared) -> str:
+    """The name, or for a variable without one, as in a list of weights, the line that made it."""
+    source = source_of(variable.origin)
+    return variable.name or (source.text.strip() if source else "")

@@ -1,0 +1,76 @@
+"""The monitor's series arranged in charts, for the live view and the matplotlib figure alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from labgraph.graph.types import Array
+
+if TYPE_CHECKING:
+    from labgraph.runtime.guards.report import Report
+    from labgraph.runtime.monitor import Monitor
+
+CURVES = "Curves"
+MOST_LINES = 16
+CURVE_POINTS, DETAIL_POINTS = 1000, 300
+
+# For the groups of series that share a chart: its tab and its title.
+_SHARED_CHARTS = {
+    "norm": ("Weights", "norm"),
+    "update_ratio": ("Weights", "update ratio"),
+    "largest": ("Guard", "largest magnitude of each variable"),
+    "line": ("Guard", "largest magnitude on each line"),
+    "rate": ("Speed", "calls per second"),
+}
+_TABS = (CURVES, "Weights", "Guard", "Speed")
+
+
+class Line(NamedTuple):
+    label: str
+    calls: Array
+    values: Array
+
+
+class Chart(NamedTuple):
+    title: str
+    tab: str
+    lines: list[Line]
+    logarithmic: bool = False
+    threshold: float | None = None
+
+
+def charts(runs: Mapping[str, Monitor]) -> list[Chart]:
+    """One chart for each output, logged or watched value, and one for each measure of the weights."""
+    found: dict[tuple[str, str], Chart] = {}
+    for run, monitor in runs.items():
+        for name, group, subject in monitor.series():
+            tab, title = _SHARED_CHARTS.get(group, (CURVES, name))
+            label = " ".join(filter(None, [run, "" if tab in (CURVES, "Speed") else subject])) or title
+            line = Line(label, *monitor.curve(name, CURVE_POINTS if tab == CURVES else DETAIL_POINTS))
+            chart = Chart(
+                title, tab, [], tab in ("Weights", "Guard"), monitor.big if tab == "Guard" else None
+            )
+            if len(line.calls):
+                found.setdefault((tab, title), chart).lines.append(line)
+    return sorted(map(_fewer_lines, found.values()), key=lambda chart: _TABS.index(chart.tab))
+
+
+def state_chart(report: Report) -> Chart | None:
+    """The states of the scan in which a bad value was born, over its steps."""
+    lines = [Line(name, np.arange(len(values)), values) for name, values in report.states.items()]
+    return (
+        Chart(f"largest magnitude of each state of scan '{report.scan}'", "", lines, True) if lines else None
+    )
+
+
+def _fewer_lines(chart: Chart) -> Chart:
+    """Of many variables, those that have been largest: trouble shows there first."""
+    if chart.tab == CURVES or len(chart.lines) <= MOST_LINES:
+        return chart
+    peaks = [np.nan_to_num(line.values, nan=np.inf).max() for line in chart.lines]
+    kept = sorted(np.argsort(peaks)[-MOST_LINES:])
+    title = f"{chart.title} (the {MOST_LINES} largest of {len(chart.lines)})"
+    return chart._replace(title=title, lines=[chart.lines[position] for position in kept])

@@ -1,0 +1,192 @@
+"""A graph as the things that are drawn: one item for each value, less the arithmetic on lengths."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from labgraph.control.scan_op import Scan
+from labgraph.graph.naming import names_in
+from labgraph.graph.nodes import Constant, Node, Variable
+from labgraph.graph.origin import Origin
+from labgraph.graph.traversal import leaves, toposort
+from labgraph.graph.types import TensorType
+from labgraph.tensor.elementwise import Cast
+from labgraph.tensor.shapes import Length, MakeVector, SpecifyShape
+from labgraph.tensor.shared import Shared
+
+LEAF_KINDS = ("shared", "constant")
+STAGES = ("gradient", "updates")
+_LABELS = {"contract": "dot", "broadcast_to": "broadcast", "sum_to_shape": "unbroadcast", "iota": "arange"}
+
+
+@dataclass(eq=False)
+class Item:
+    """A value, or a box that holds other items.
+
+    `scan` is the box of the loop that it stands in, and `next_state` what a state becomes.
+    """
+
+    kind: str
+    label: str
+    name: str | None = None
+    origin: Origin | None = None
+    variable: Variable | None = None
+    type: TensorType | None = None
+    producers: list[Item] = field(default_factory=list)
+    next_state: list[Item] = field(default_factory=list)
+    scan: Item | None = None
+    parent: Item | None = None
+    children: list[Item] = field(default_factory=list)
+    number: int = 0
+    severity: str | None = None
+    seconds: float = 0.0
+
+    @property
+    def is_backward(self) -> bool:
+        """Whether it is part of a derivative."""
+        return self.origin is not None and self.origin.phase == "backward"
+
+    def lineage(self) -> Iterator[Item]:
+        """The item, then each box around it."""
+        item: Item | None = self
+        while item is not None:
+            yield item
+            item = item.parent
+
+
+class Flow:
+    """The items of a graph and of its scans' steps, producers first.
+
+    `standing_for` maps a variable to its item or, if it is not drawn, to those that it passes on.
+    The variables in `required` are drawn whatever they are.
+    """
+
+    def __init__(
+        self,
+        outputs: Sequence[Variable],
+        types: Mapping[Variable, TensorType],
+        required: Collection[Variable],
+    ) -> None:
+        self.items: list[Item] = []
+        self.standing_for: dict[Variable, list[Item]] = {}
+        self._types, self._required = types, {*required, *outputs}
+        self._add_graph(outputs, {}, None)
+
+    def items_of(self, variables: Sequence[Variable]) -> list[Item]:
+        """The items that stand for the variables, each once."""
+        return _gathered(self.standing_for, variables)
+
+    def _add_graph(
+        self, outputs: Sequence[Variable], scope: dict[Variable, list[Item]], scan: Item | None
+    ) -> None:
+        names, nodes = names_in(outputs), toposort(outputs)
+        used = {*outputs, *(variable for node in nodes for variable in node.inputs)}
+        for leaf in leaves(outputs):
+            if leaf in scope:
+                continue
+            literal = isinstance(leaf, Constant) and not leaf.type.ndim and leaf not in names
+            bookkeeping = literal or (isinstance(leaf, Shared) and leaf.is_random_state)
+            if bookkeeping and leaf not in self._required:
+                scope[leaf] = []
+            else:
+                kind = _leaf_kind(leaf)
+                scope[leaf] = [self._add(kind, kind, leaf, names.get(leaf), [], scan)]
+        for node in nodes:
+            if isinstance(node.op, Scan):
+                self._add_scan(
+                    node, node.op, scope, scan, {v: names.get(v) for v in node.outputs if v in used}
+                )
+                continue
+            producers = _gathered(scope, node.inputs)
+            for output in filter(used.__contains__, node.outputs):
+                passed = None if output in self._required else _passed_on(node, scope, output in names)
+                scope[output] = (
+                    [self._add("operation", _label(node), output, names.get(output), producers, scan)]
+                    if passed is None
+                    else passed
+                )
+        for variable, items in scope.items():
+            self.standing_for.setdefault(variable, items)
+
+    def _add_scan(
+        self,
+        node: Node,
+        op: Scan,
+        scope: dict[Variable, list[Item]],
+        outer: Item | None,
+        used: Mapping[Variable, str | None],
+    ) -> None:
+        step = op.step
+        label = f"{'reverse ' if op.reverse else ''}scan of {op.function_name}()"
+        box = Item("scan", label, None if op.name == op.function_name else op.name, node.origin, scan=outer)
+        self.items.append(box)
+        constants, carries, sequences = step.split_inputs(node.inputs[1:])
+        inner = {leaf: scope[source] for leaf, source in zip(step.constants, constants, strict=True)}
+        for kind, inner_leaves, sources in (
+            ("state", step.carries, carries),
+            ("row", step.sequences, sequences),
+        ):
+            for leaf, source in zip(inner_leaves, sources, strict=True):
+                label = "state" if kind == "state" else "each row"
+                inner[leaf] = [self._add(kind, label, leaf, leaf.name, scope[source], box)]
+        self._add_graph(step.outputs, inner, box)
+        for leaf, following in zip(step.carries, step.next_carries, strict=True):
+            inner[leaf][0].next_state = inner[following]
+        roles = ["last step"] * len(step.carries) + ["all steps"] * len(step.stacks)
+        roles += ["sum of steps"] * len(step.sums) + ["until"]
+        for output, result, role in zip(node.outputs, step.outputs, roles, strict=False):
+            if output in used:
+                scope[output] = [self._add("result", role, output, used[output], inner[result], box)]
+
+    def _add(
+        self,
+        kind: str,
+        label: str,
+        variable: Variable,
+        name: str | None,
+        producers: list[Item],
+        scan: Item | None,
+    ) -> Item:
+        shown_type = self._types.get(variable, variable.type)
+        item = Item(kind, label, name, variable.origin, variable, shown_type, producers, scan=scan)
+        self.items.append(item)
+        return item
+
+
+def _gathered(scope: Mapping[Variable, list[Item]], variables: Sequence[Variable]) -> list[Item]:
+    return list(dict.fromkeys(item for variable in variables for item in scope.get(variable, ())))
+
+
+def _leaf_kind(leaf: Variable) -> str:
+    if isinstance(leaf, Shared):
+        return "shared"
+    return "constant" if isinstance(leaf, Constant) else "input"
+
+
+def _passed_on(node: Node, scope: Mapping[Variable, list[Item]], is_named: bool) -> list[Item] | None:
+    """The items that stand in for a node which is not worth drawing, or None if it is."""
+    result = node.outputs[0].type
+    from_lengths = isinstance(node.op, Length) or not any(scope[variable] for variable in node.inputs)
+    if from_lengths and not is_named and (not result.ndim or isinstance(node.op, MakeVector)):
+        return []
+    settles = isinstance(node.op, Cast) and node.inputs[0].type.weak
+    if (settles or isinstance(node.op, SpecifyShape)) and not is_named:
+        return scope[node.inputs[0]]
+    return None
+
+
+def _label(node: Node) -> str:
+    """The operation, with the float literals among its operands, which are not drawn."""
+    operands = [v.owner.inputs[0] if v.owner and isinstance(v.owner.op, Cast) else v for v in node.inputs]
+    literals = [
+        f"{operand.known:.4g}"
+        for operand, given in zip(operands, node.inputs, strict=True)
+        if isinstance(operand, Constant) and operand.known is not None and given.type.is_float
+    ]
+    return " ".join([plain_label(node.op.label), *literals[:2]])
+
+
+def plain_label(label: str) -> str:
+    """An operation's label, in the word that a user would know it by."""
+    return _LABELS.get(label, label)

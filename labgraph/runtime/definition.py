@@ -146,7 +146,7 @@ def _check_complete(used: Sequence[Variable], inputs: Sequence[Variable]) -> Non
 def _warn_of_dropped_updates(results: Sequence[Variable], targets: Sequence[Shared]) -> None:
     updated = set(targets)
     for variable, node in scan_updates(results).items():
-        if variable not in updated and not variable.is_random_state:
+        if isinstance(variable, Shared) and variable not in updated and not variable.is_random_state:
             message = f"a scan updates {_called(variable)}, but this function drops the update"
             fix = "pass the scan's second result to lg.function as updates="
             diagnostic = _diagnostic("shape", message, node.outputs[0], None, fix)

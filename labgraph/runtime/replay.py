@@ -13,7 +13,7 @@ from labgraph.graph.types import Array
 def scan_name(node: Node) -> str:
     """What reports call a scan: its name, or else that of its step."""
     assert isinstance(node.op, Scan)
-    return node.op.name or node.op.function_name
+    return node.op.name or node.op.function_name or "scan"
 
 
 class Recording:

@@ -32,7 +32,7 @@ _SUMS = (Contract, Cumulative, Reduce, Scatter, SetSlice, SumToShape)
 
 
 class Difference(NamedTuple):
-    """The worst disagreement between two arrays, beyond rounding. `element` is None if their shapes differ."""
+    """The worst disagreement of two arrays, beyond rounding. `element` is None if their shapes differ."""
 
     expected: Array
     found: Array

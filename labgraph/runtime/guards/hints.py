@@ -11,6 +11,7 @@ from labgraph.runtime import latest
 from labgraph.runtime.guards.report import Report
 from labgraph.tensor.shared import Shared
 
+MARGIN = " " * len("  Hint: ")
 GROWTH = 100.0  # a factor that counts as growing
 HUGE_WEIGHT = 1e4
 REMEDY = "Lower the learning rate or clip the gradients"
@@ -28,7 +29,7 @@ def hint(report: Report, shared: Mapping[Shared, Array]) -> str:
     if report.phase == "input":
         return _input_hint(report, shared)
     growth = _growing_weights(shared) or _growing_state(report)
-    return f"{_operation_hint(report)}\n        {growth}" if growth else _operation_hint(report)
+    return f"{_operation_hint(report)}\n{MARGIN}{growth}" if growth else _operation_hint(report)
 
 
 def _input_hint(report: Report, shared: Mapping[Shared, Array]) -> str:
@@ -78,7 +79,7 @@ def _growing_weights(shared: Mapping[Shared, Array]) -> str:
     }
     monitor = latest.last_monitor
     if monitor is not None and monitor.state != "closed":
-        for variable, size in sizes.items():
+        for variable, size in sorted(sizes.items(), key=lambda item: -item[1]):
             calls, values = monitor.magnitudes(variable)
             # An optimiser's state starts at nothing, so the level is that of the first calls together.
             level = max(float(np.median(values[:10])), 1.0) if len(values) > 10 else 1.0
@@ -87,12 +88,12 @@ def _growing_weights(shared: Mapping[Shared, Array]) -> str:
                 since = int(calls[calm[-1]])
                 return (
                     f"{variable.name} has been growing since call {since}, from {values[calm[-1]]:.3g} to "
-                    f"{size:.3g}. {REMEDY}, after lg.last_monitor.rewind({since})."
+                    f"{size:.3g}.\n{MARGIN}{REMEDY}, after lg.last_monitor.rewind({since})."
                 )
     largest = max(sizes, key=sizes.__getitem__, default=None)
     if largest is not None and sizes[largest] > HUGE_WEIGHT:
         size = sizes[largest]
-        return f"{largest.name} already holds {size:.3g}, and may have been growing for many calls. {REMEDY}."
+        return f"{largest.name} already holds {size:.3g}, and may have been growing for many calls.\n{MARGIN}{REMEDY}."
     return ""
 
 

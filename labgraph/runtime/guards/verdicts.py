@@ -24,7 +24,7 @@ from labgraph.runtime.guards.steps import Level, written_levels
 from labgraph.runtime.modes import BIG, Action, NanGuardMode
 from labgraph.runtime.program import Outcome, Program
 from labgraph.runtime.replay import Recording, scan_name
-from labgraph.tensor.shared import Shared
+from labgraph.tensor.shared import Shared, parameters
 
 if TYPE_CHECKING:
     from labgraph.runtime.functions import Function
@@ -122,7 +122,9 @@ def _report(
     report.inputs = {name: whole[leaf].copy() for leaf, name in names.items()}
     report.notes = tuple(notes_at(variable.origin, "" if node else None))
     report.action, report.variable, report.function = action, variable, function
-    report.hint = hint(report, {target: whole[target] for target in function.shared})
+    # An optimiser's state grows with the weights, which are the better thing to name.
+    weights = parameters(function.outputs) or function.shared
+    report.hint = hint(report, {weight: whole[weight] for weight in weights})
     return report
 
 

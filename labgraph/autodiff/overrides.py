@@ -52,6 +52,10 @@ class Rule:
     cotangents: Sequence[Variable]
     gradients: Sequence[Variable | None]
 
+    def __repr__(self) -> str:
+        # Compiled code is cached by this text, and depends on nothing else of the rule.
+        return f"Rule(results={len(self.results)})"
+
 
 @dataclass(frozen=True)
 class CustomGradient(Op):
@@ -83,9 +87,9 @@ def custom_gradient(function: Any, gradient: Callable[..., Any] | None = None) -
     """Choose a derivative, in any of three forms.
 
     `custom_gradient(x, lambda g: ...)` is `x`, with that function applied to its gradient.
-    `custom_gradient(f, gradient)` is the function `f`, and `gradient(*arguments, *cotangents)` gives
-    a gradient, or None, for each argument. As a decorator, it takes a function that returns both
-    its result and a function from cotangents to those gradients.
+    `custom_gradient(f, gradient)` is the function `f`, and `gradient(inputs, output_gradients)`, as in
+    `as_op`, gives a gradient, or None, for each argument. As a decorator, it takes a function that
+    returns both its result and a function from cotangents to those gradients.
     Variables that a function closes over keep their usual gradients.
     """
     if isinstance(function, Variable):
@@ -97,7 +101,7 @@ def custom_gradient(function: Any, gradient: Callable[..., Any] | None = None) -
     def differentiable(*arguments: Value, **keywords: Any) -> Any:
         def with_rule(*leaves: Variable) -> Any:
             result = function(*leaves, **keywords)
-            return result if gradient is None else (result, lambda *g: gradient(*leaves, *g))
+            return result if gradient is None else (result, lambda *g: gradient(list(leaves), list(g)))
 
         return _apply(with_rule, [as_variable(argument) for argument in arguments])
 

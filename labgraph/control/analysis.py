@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,22 +11,22 @@ import numpy as np
 from labgraph.autodiff.derivatives import as_variables
 from labgraph.control.conflicts import conflicts
 from labgraph.control.facts import Facts
-from labgraph.control.lints import column_meets_vector, needless_float64
+from labgraph.control.precision_warning import needless_float64
 from labgraph.control.scan_op import Scan
 from labgraph.graph.diagnostics import Diagnostic
-from labgraph.graph.errors import GraphError, GraphWarning, ScanConflictError
+from labgraph.graph.errors import GraphError, announce
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
-from labgraph.graph.source import user_source_of
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import leaves, placeholder, placeholder_for_value, reapply, toposort
 from labgraph.graph.types import TensorType, format_shape
 from labgraph.tensor.lengths import differ
+from labgraph.tensor.pitfalls import column_meets_vector
 from labgraph.tensor.shared import Shared
 
 # For each leaf a shape, or an example value, which for an integer scalar also settles lengths.
-Shapes = Mapping[Variable, Any]
+Shapes = Mapping[Any, Any]
 
 
 class _Finding(NamedTuple):
@@ -62,19 +61,16 @@ class _Analysis(Facts):
             self.twins.update(zip(node.outputs, reapply(node, inputs), strict=True))
         except GraphError as error:
             return [replace(d, variable=node.outputs[0], path=node.outputs[:1]) for d in error.diagnostics]
-        return column_meets_vector(node, self)
+        return column_meets_vector(node, self.shape)
 
     def _visit_scan(self, node: Node, op: Scan, inputs: Sequence[Variable]) -> list[Diagnostic]:
         step = op.step
         self.enter(node)
-        # A gradient shares the step's variables, and what it says of them must not replace what is known.
-        earlier = {v: self.twins[v] for v in step.inputs if v in self.twins}
         self.twins.update(zip(step.inputs, step.leaves_for(inputs[1:]), strict=True))
         found = self.walk(step.outputs)
         if node.origin.phase == "forward":
             found += conflicts(op, self) or needless_float64(op, self)
         twins = {name: tuple(map(self.twin, getattr(step, name))) for name in _TYPED_FIELDS}
-        self.twins.update(earlier)
         with inheriting(node.origin):
             types = replace(step, **twins).output_types(inputs[0].known)  # type: ignore[arg-type]
         # What follows a conflict would only repeat it.
@@ -100,24 +96,6 @@ def _is_backward(diagnostic: Diagnostic) -> bool:
     return diagnostic.variable is not None and diagnostic.variable.origin.phase == "backward"
 
 
-def _announce(diagnostics: Sequence[Diagnostic]) -> None:
-    """Raise the errors as one or, if there are none, issue the warnings."""
-    errors = [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
-    if errors:
-        kind = ScanConflictError if any(error.state is not None for error in errors) else GraphError
-        raise kind(diagnostics=errors) from None
-    for diagnostic in diagnostics:
-        assert diagnostic.variable is not None
-        source = user_source_of(diagnostic.variable.origin) or diagnostic.source
-        file, line = (source.file, source.line) if source else ("<unknown>", 0)
-        warning = GraphWarning(str(diagnostic), diagnostic)
-        warnings.warn_explicit(warning, GraphWarning, file, line, registry=_shown)
-
-
-# What the warning filters have let through already.
-_shown: dict[Any, Any] = {}
-
-
 def review_loops(nodes: Sequence[Node], nested: Sequence[Node]) -> None:
     """Announce what the declared types prove about new scans and, failing errors there, about those within."""
     for group in (nodes, nested):
@@ -125,23 +103,33 @@ def review_loops(nodes: Sequence[Node], nested: Sequence[Node]) -> None:
         found = [diagnostic for node in group for diagnostic in analysis.visit(node)]
         if group is nested:
             found = [diagnostic for diagnostic in found if diagnostic.severity == "error"]
-        _announce(_reported(found, [output for node in group for output in node.outputs]))
+        announce(_reported(found, [output for node in group for output in node.outputs]))
 
 
 def _analyse(outputs: Sequence[Variable], shapes: Shapes) -> tuple[_Analysis, list[Diagnostic]]:
     analysis, found = _Analysis(), []
-    given = {leaf: leaf.value for leaf in leaves(outputs) if isinstance(leaf, Shared)} | dict(shapes)
-    for leaf, example in given.items():
+    used = leaves(outputs)
+    for key, example in (
+        {leaf: leaf.value for leaf in used if isinstance(leaf, Shared)} | dict(shapes)
+    ).items():
         try:
+            leaf = key if isinstance(key, Variable) else _named(key, used)
             analysis.twins[leaf] = _example(leaf, example)
         except GraphError as error:
             found += error.diagnostics
     return analysis, _reported([*found, *analysis.walk(outputs)], outputs)
 
 
+def _named(name: str, candidates: Sequence[Variable]) -> Variable:
+    matches = [leaf for leaf in candidates if leaf.name == name]
+    if len(matches) != 1:
+        raise GraphError(
+            f"{len(matches)} inputs are named {name!r}", fix="use the variable itself as the key"
+        )
+    return matches[0]
+
+
 def _example(leaf: Variable, example: Any) -> Variable:
-    if not isinstance(leaf, Variable):
-        raise GraphError(f"the keys of shapes are variables, not {leaf!r}")
     if isinstance(example, int) and leaf.ndim == 1:
         example = (example,)
     if isinstance(example, tuple | list):
@@ -160,7 +148,7 @@ def _example(leaf: Variable, example: Any) -> Variable:
 def check(outputs: Any, shapes: Shapes | None = None) -> list[Diagnostic]:
     """Every error and warning that the declared types and these example shapes prove. Raises nothing.
 
-    `shapes` maps inputs to shapes, or to example values. Shared variables have their present shapes.
+    `shapes` maps inputs, or their names, to shapes, or to example values. Shared variables have their present shapes.
     """
     return _analyse(as_variables(outputs, "outputs"), shapes or {})[1]
 
@@ -174,4 +162,6 @@ def infer_shapes(outputs: Any, shapes: Shapes | None = None) -> dict[Variable, T
 @hide_frames
 def verify(outputs: Sequence[Variable], values: Mapping[Variable, Any]) -> None:
     """Raise the error, or issue the warnings, that the shapes and integer scalars of these values prove."""
-    _announce(_analyse(outputs, values)[1])
+    found = _analyse(outputs, values)[1]
+    # Dtypes do not depend on the call, so scan has given those warnings already.
+    announce([d for d in found if (d.kind, d.severity) != ("dtype", "warning")])

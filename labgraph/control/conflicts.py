@@ -36,17 +36,19 @@ def conflicts(op: Scan, facts: Facts) -> list[Diagnostic]:
     states = list(map(_State, op.step.carries, op.step.next_carries))
     retyped = [state for state in states if state.carry.type.dtype != state.result.type.dtype]
     reshaped = [state for state in states if _unequal(facts.shape(state.carry), facts.shape(state.result))]
-    found = [_dtype_conflict(op, state, _others(state, retyped), facts) for state in retyped]
-    return found + [_shape_conflict(op, state, _others(state, reshaped), facts) for state in reshaped]
+    found = [_dtype_conflict(op, state, _others(state, retyped, facts.retyped), facts) for state in retyped]
+    facts.retyped |= {state.result: state.name for state in retyped}
+    return found + [_shape_conflict(op, state, _others(state, reshaped, {}), facts) for state in reshaped]
 
 
 def _unequal(first: StaticShape, second: StaticShape) -> bool:
     return len(first) != len(second) or any(map(differ, first, second))
 
 
-def _others(state: _State, states: Sequence[_State]) -> dict[Variable, str]:
+def _others(state: _State, states: Sequence[_State], earlier: Mapping[Variable, str]) -> dict[Variable, str]:
     """The results of the other states in conflict. Of two that share a result, each has its own report."""
-    return {other.result: other.name for other in states if other.result is not state.result}
+    names = {**earlier, **{other.result: other.name for other in states}}
+    return {result: name for result, name in names.items() if result is not state.result}
 
 
 def _diagnostic(
@@ -193,7 +195,7 @@ def _shape_conflict(op: Scan, state: _State, others: Mapping[Variable, str], fac
         return _consequence(diagnostic, others[path[0]])
     label = f"{'broadcast to' if grew else 'first'} {format_shape(facts.shape(guilty))} here"
     root = path[0] if upstream else None
-    if root is not None:
+    if root is not None and (root.name or root.owner is None):
         label += f", because {root.name or 'an operand'} is {format_shape(facts.shape(root))}"
     notes = notes_at(guilty.origin, label) + ([] if root is None else notes_at(root.origin)[-1:])
     if grew:

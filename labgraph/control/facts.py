@@ -14,6 +14,8 @@ class Facts:
     def __init__(self) -> None:
         self.twins: dict[Variable, Variable] = {}
         self.outer: dict[Variable, Variable] = {}
+        # The step results whose dtype is known to be in conflict, with the names of their states.
+        self.retyped: dict[Variable, str] = {}
 
     def twin(self, variable: Variable) -> Variable:
         """The variable, with all that is known of its shape and value."""

@@ -135,6 +135,12 @@ class Scan(Op):
     def inner_outputs(self) -> Sequence[Variable]:
         return self.step.outputs
 
+    def inner_bindings(self, node: Node) -> Sequence[tuple[Variable, str, Variable]]:
+        step = self.step
+        roles = ["constant"] * len(step.constants) + ["state from"] * len(step.carries)
+        roles += ["row of"] * len(step.sequences)
+        return list(zip(step.inputs, roles, node.inputs[1:], strict=True))
+
     def with_inner_outputs(self, outputs: Sequence[Variable]) -> Scan:
         return self.with_step(self.step.with_outputs(outputs))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from labgraph.graph.diagnostics import Diagnostic, Fix, Kind, format_report, notes_at
 from labgraph.graph.origin import current_origin
-from labgraph.graph.source import source_of
+from labgraph.graph.source import source_of, user_source_of
 from labgraph.graph.tracebacks import UserError
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class GraphError(UserError, ValueError):
     def _describe(self) -> Diagnostic:
         arrays = [operand for operand in dict.fromkeys(self.operands) if operand.type.ndim][:3]
         named = [operand for operand in arrays if operand.origin != self.origin and operand.name]
-        label = ", ".join(f"{operand.name} is {operand.type}" for operand in named)
+        label = ", ".join(f"{v.name} is {v.type}" for v in named if f"{v.name} (" not in self.args[0])
         notes = notes_at(self.origin, label)
         notes += [note for operand in named for note in notes_at(operand.origin)[-1:]]
         fixes = [Fix(self.fix)] if self.fix else []
@@ -81,3 +82,21 @@ class GraphWarning(UserWarning):
     def __init__(self, message: str = "", diagnostic: Diagnostic | None = None) -> None:
         super().__init__(message)
         self.diagnostics = [] if diagnostic is None else [diagnostic]
+
+
+def announce(diagnostics: Sequence[Diagnostic]) -> None:
+    """Raise the errors as one or, if there are none, issue the warnings."""
+    errors = [diagnostic for diagnostic in diagnostics if diagnostic.severity == "error"]
+    if errors:
+        kind = ScanConflictError if any(error.state is not None for error in errors) else GraphError
+        raise kind(diagnostics=errors) from None
+    for diagnostic in diagnostics:
+        assert diagnostic.variable is not None
+        source = user_source_of(diagnostic.variable.origin) or diagnostic.source
+        file, line = (source.file, source.line) if source else ("<unknown>", 0)
+        warning = GraphWarning(str(diagnostic), diagnostic)
+        warnings.warn_explicit(warning, GraphWarning, file, line, registry=_shown)
+
+
+# What the warning filters have let through already.
+_shown: dict[Any, Any] = {}

@@ -148,6 +148,10 @@ class Op:
         """The results of the closed graph that this operation holds, if it holds one."""
         return ()
 
+    def inner_bindings(self, node: Node) -> Sequence[tuple[Variable, str, Variable]]:
+        """Each leaf of that graph, with words for how it stands to one of the node's inputs, and that input."""
+        return ()
+
     def with_inner_outputs(self, outputs: Sequence[Variable]) -> Op:
         """The operation with other inner results, computed from the same inner leaves."""
         raise NotImplementedError

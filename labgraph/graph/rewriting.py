@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
-from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.nodes import Node, Op, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.patterns import Pattern
 from labgraph.graph.traversal import reapply, substitute, toposort
@@ -64,6 +65,10 @@ def _same(first: Sequence[Variable], second: Sequence[Variable]) -> bool:
     return all(a is b for a, b in zip(first, second, strict=True))
 
 
+# grad and function each rewrite the same loop, and the compiler merges the two only if they get one step.
+_rewritten_ops: WeakKeyDictionary[Node, tuple[Sequence[Rewrite], Op]] = WeakKeyDictionary()
+
+
 class _Pass:
     def __init__(self, observe: Observer | None) -> None:
         self.observe = observe
@@ -80,8 +85,14 @@ class _Pass:
 
     def _copy(self, node: Node, inputs: list[Variable], rewrites: Sequence[Rewrite]) -> Sequence[Variable]:
         inner = node.op.inner_outputs
-        rewritten = apply_rewrites(inner, rewrites, (), self.observe) if inner else inner
-        op = node.op if _same(inner, rewritten) else node.op.with_inner_outputs(rewritten)
+        if not inner:
+            return reapply(node, inputs)
+        used, op = _rewritten_ops.get(node, ((), node.op))
+        if used is not rewrites or self.observe is not None:
+            rewritten = apply_rewrites(inner, rewrites, (), self.observe)
+            op = node.op if _same(inner, rewritten) else node.op.with_inner_outputs(rewritten)
+            if self.observe is None and isinstance(rewrites, tuple):
+                _rewritten_ops[node] = rewrites, op
         return reapply(node, inputs, op)
 
     def _replace(self, old: Variable, rewrites: Sequence[Rewrite], chain: int) -> Variable:

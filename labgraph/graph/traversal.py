@@ -47,9 +47,11 @@ def placeholder(like: Variable, type: TensorType | None = None, known: float | N
 
 
 def placeholder_for_value(like: Variable, value: Array) -> Variable:
-    """A placeholder with the shape of a value and, for an integer scalar, the value itself."""
-    is_length = not value.shape and value.dtype.kind in "iu"
-    return placeholder(like, like.type._replace(shape=value.shape), value.item() if is_length else None)
+    """A placeholder with the shape of a value and, for an integer or boolean scalar, the value itself."""
+    known = None
+    if not value.shape and not like.type.is_float:
+        known = (value.get() if hasattr(value, "get") else value).item()
+    return placeholder(like, like.type._replace(shape=tuple(value.shape)), known)
 
 
 def rebuild(

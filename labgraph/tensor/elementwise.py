@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from labgraph.graph.errors import announce
 from labgraph.graph.nodes import Node, Op, Variable
 from labgraph.graph.scalar import Scalar
 from labgraph.graph.types import FLOATS, Array, TensorType
@@ -148,7 +149,13 @@ def apply(function: str, *values: Value) -> Variable:
     op = Elementwise(function)
     if precision.dtype == "int64" and not definition.result and any(map(is_shape_vector, inputs)):
         return _on_each_entry(op, inputs)
-    return op(*inputs)
+    result = op(*inputs)
+    if result.type.ndim == 2 and result.type.shape[0] and result.type.shape[0] == result.type.shape[1]:
+        from labgraph.tensor.pitfalls import column_meets_vector
+
+        assert result.owner is not None
+        announce(column_meets_vector(result.owner, lambda x: x.type.shape))
+    return result
 
 
 def _computed_in(function: str, domain: Domain, common: Precision) -> Precision:

@@ -1,60 +1,18 @@
-"""Warnings: what is legal in a graph, but is probably a mistake."""
+"""The warning for a loop that runs in float64 by accident."""
 
 from __future__ import annotations
-
-from itertools import permutations
 
 from labgraph.control.edits import retype_cause, retype_initial
 from labgraph.control.facts import Facts
 from labgraph.control.scan_op import Scan
 from labgraph.control.widening import Cause, causes_of
-from labgraph.graph.diagnostics import Diagnostic, Fix, notes_at
-from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.diagnostics import Diagnostic, notes_at
+from labgraph.graph.nodes import Variable
 from labgraph.graph.postorder import postorder
 from labgraph.graph.source import source_of
 from labgraph.graph.traversal import toposort
-from labgraph.tensor.elementwise import Cast, Elementwise
-from labgraph.tensor.shapes import DimShuffle
+from labgraph.tensor.elementwise import Cast
 from labgraph.tensor.shared import Shared
-
-
-def column_meets_vector(node: Node, facts: Facts) -> list[Diagnostic]:
-    """`(n, 1)` with `(n,)` broadcasts to `(n, n)`: the classic wrong loss."""
-    result = node.outputs[0]
-    if result.type.ndim != 2 or not isinstance(node.op, Elementwise) or node.origin.phase != "forward":
-        return []
-    for column, vector in permutations(node.inputs, 2):
-        n, *rest = facts.shape(column) or (None,)
-        if n is None or n < 2 or rest != [1] or facts.shape(vector) != (n,) or _made_a_column(column):
-            continue
-        column, vector = _as_written(column, node), _as_written(vector, node)
-        first, second = column.name or "the column", vector.name or "the vector"
-        message = f"({n}, 1) meets ({n},), and broadcasts to ({n}, {n})"
-        notes = notes_at(node.origin, f"{first} is ({n}, 1) and {second} is ({n},)")
-        fix = Fix(f"give both one shape, with [:, 0] on {first} or [:, None] on {second}")
-        source, path = source_of(node.origin), (column, result)
-        return [Diagnostic("broadcast", "warning", message, source, None, [fix], notes, None, result, path)]
-    return []
-
-
-def _as_written(operand: Variable, user: Node) -> Variable:
-    """An operand without the cast that promotion gave it."""
-    node = operand.owner
-    return node.inputs[0] if node and isinstance(node.op, Cast) and node.origin == user.origin else operand
-
-
-def _made_a_column(column: Variable) -> bool:
-    """Whether a new axis was asked for, as in `x[:, None] - y`, which means all pairs. keepdims does not."""
-    while (node := column.owner) is not None:
-        if isinstance(node.op, DimShuffle):
-            source = node.inputs[0].owner
-            kept = source is not None and source.origin == node.origin and source.inputs[0].ndim > 1
-            return node.op.order[-1] == "x" and not kept
-        arrays = [variable for variable in node.inputs if variable.ndim]
-        if not isinstance(node.op, Elementwise | Cast) or len(arrays) != 1:
-            return False
-        column = arrays[0]
-    return False
 
 
 def needless_float64(op: Scan, facts: Facts) -> list[Diagnostic]:

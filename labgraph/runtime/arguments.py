@@ -43,7 +43,7 @@ class Signature:
     def convert(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Array]:
         """One C-contiguous, aligned array for each input."""
         if keywords or len(arguments) != len(self.inputs):
-            arguments = self._bind(arguments, keywords)
+            arguments = self.bind(arguments, keywords)
         arrays = []
         for position, argument in enumerate(arguments):
             try:
@@ -52,7 +52,9 @@ class Signature:
                 raise ArgumentError(f"input '{self.names[position]}' {reason}") from None
         return arrays
 
-    def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+    @hide_frames
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+        """The arguments in the order of the inputs."""
         listed = ", ".join(self.names)
         if len(arguments) > len(self.inputs):
             raise ArgumentError(

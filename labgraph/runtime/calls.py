@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from labgraph.runtime import latest, session
 from labgraph.runtime.arrays import to_host
 from labgraph.runtime.commit import commit, read, writers_of
 from labgraph.runtime.definition import Definition
 from labgraph.runtime.device import Device
+from labgraph.runtime.guards.judge import Judge
 from labgraph.runtime.guards.report import NanGuardError, NanGuardWarning, Report
 from labgraph.runtime.modes import Mode, NanGuardMode
 from labgraph.runtime.program import Outcome, Program, Variant
@@ -22,7 +26,6 @@ if TYPE_CHECKING:
     from labgraph.runtime.functions import Function
     from labgraph.runtime.monitor import Monitor
 
-SKIPS_IN_A_ROW = 10
 KEPT_PROGRAMS = 8
 
 
@@ -31,11 +34,9 @@ class Caller:
 
     def __init__(self, definition: Definition, device: Device, guard: bool | Literal["skip"]) -> None:
         self.definition, self.device, self.guard = definition, device, guard
-        self.skipped = 0
-        self._skipped_in_a_row = 0
+        self.judge = Judge(definition, guard)
         self._programs: dict[Variant, Program] = {}
         self._dropped_compilations = 0
-        self._needs_exact: set[Mode] = set()
         self._writers = writers_of(definition.targets) if definition.targets else None
 
     @property
@@ -54,7 +55,7 @@ class Caller:
             for monitor in monitors:
                 monitor.before_call()
             watches = watches_of(self.definition) if monitors else None
-        variant = Variant(mode, bool(self.guard), profile, watches, mode in self._needs_exact)
+        variant = Variant(mode, bool(self.guard), profile, watches, mode in self.judge.needs_exact)
         program = self._programs.get(variant) or self._build(variant)
         if self._writers is None:
             outcome, reports = self._run(function, program, arguments, monitors)
@@ -65,6 +66,42 @@ class Caller:
         for report in reports:
             _announce(report)
         return program, outcome.outputs
+
+    def shortcut(self, function: Function, program: Program) -> Callable[[list[Any]], list[Any]] | None:
+        """From arguments to outputs with the least work, for calls that no cell or monitor is watching."""
+        variant, engine = program.variant, program.engine
+        if (
+            not program.on_host
+            or program.row_nodes
+            or variant.profile
+            or isinstance(variant.mode, NanGuardMode)
+        ):
+            return None
+        shared, targets, judge = self.definition.shared, self.definition.targets, self.judge
+        if not shared:
+            return engine
+        if self._writers is None:
+            return lambda arguments: engine([*arguments, *map(to_host, read(shared))])
+        exclusively, start = self._writers.exclusively, len(self.definition.outputs)
+        is_guarded, owner = bool(program.keys), weakref.ref(function)
+
+        def run(values: list[Any]) -> list[Any]:
+            values += map(to_host, read(shared))
+            results = engine(values)
+            if is_guarded and not results[-1][0] < inf:
+                return conclude(values, program.outcome(values, results))
+            commit(targets, results[start:])
+            judge.in_a_row = 0
+            return results[:start]
+
+        def conclude(values: list[Any], outcome: Outcome) -> list[Any]:
+            reports = judge.reports(cast("Function", owner()), program, values, outcome)
+            judge.settle(outcome, reports)
+            for report in reports:
+                _announce(report)
+            return outcome.outputs
+
+        return partial(exclusively, run)
 
     def _build(self, variant: Variant) -> Program:
         if len(self._programs) >= KEPT_PROGRAMS:
@@ -78,53 +115,16 @@ class Caller:
         old = read(shared)
         values = [*map(to_host, arguments + old)] if program.on_host else arguments + self._resident(old)
         start = perf_counter()
-        outcome = program.run(values)
+        outcome = program.outcome(values, program.engine(values))
         if program.variant.profile:
             from labgraph.runtime.profiles import record
 
             record(function, program.engine, perf_counter() - start)
-        reports = []
-        if isinstance(program.variant.mode, NanGuardMode) or (self.guard and program.may_spoil(outcome)):
-            reports = self._judge(function, program, values, outcome)
+        reports = self.judge.reports(function, program, values, outcome)
         for monitor in monitors:
             monitor.record(function, program, old, outcome, reports)
-        self._settle(outcome, reports)
+        self.judge.settle(outcome, reports)
         return outcome, reports
-
-    def _judge(
-        self, function: Function, program: Program, values: list[Any], outcome: Outcome
-    ) -> list[Report]:
-        from labgraph.runtime.guards import verdicts
-
-        reports = []
-        mode = program.variant.mode
-        if isinstance(mode, NanGuardMode) and verdicts.may_have_tripped(program, outcome, mode):
-            if report := verdicts.mode_report(function, values, mode):
-                reports.append(report)
-            else:
-                self._needs_exact.add(mode)
-        goes_on = all(report.action == "warn" for report in reports)
-        if goes_on and self.guard and program.may_spoil(outcome):
-            action: Literal["skip", "raise"] = "skip" if self.guard == "skip" else "raise"
-            if report := verdicts.update_report(function, values, outcome, action):
-                reports.append(report)
-        if reports and reports[-1].action == "skip" and self._skipped_in_a_row + 1 >= SKIPS_IN_A_ROW:
-            reports[-1].action, reports[-1].in_a_row = "raise", self._skipped_in_a_row + 1
-        return reports
-
-    def _settle(self, outcome: Outcome, reports: list[Report]) -> None:
-        targets = self.definition.targets
-        if not reports or reports[-1].action == "warn":
-            commit(targets, outcome.new_values)
-            self._skipped_in_a_row = 0
-        elif reports[-1].action == "skip":
-            # The draws move on, or a bad one would come back for ever.
-            streams = [position for position, target in enumerate(targets) if target.is_random_state]
-            commit([targets[p] for p in streams], [outcome.new_values[p] for p in streams])
-            self.skipped += 1
-            self._skipped_in_a_row += 1
-        else:
-            self._skipped_in_a_row = 0
 
     def _resident(self, values: list[Any]) -> list[Any]:
         """The shared values on the device, where those that are only read then stay."""

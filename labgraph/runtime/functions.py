@@ -14,7 +14,7 @@ from labgraph.graph.nodes import Variable
 from labgraph.graph.origin import current_origin
 from labgraph.graph.settings import config
 from labgraph.graph.source import source_of
-from labgraph.graph.tracebacks import hide_frames
+from labgraph.graph.tracebacks import UserError, hide_frames, user_traceback
 from labgraph.runtime import session
 from labgraph.runtime.arguments import Signature
 from labgraph.runtime.arrays import to_host
@@ -24,7 +24,7 @@ from labgraph.runtime.definition import Definition, define
 from labgraph.runtime.device import choose_device, offline_device
 from labgraph.runtime.modes import Mode, resolve_mode
 from labgraph.runtime.program import Program, Variant
-from labgraph.runtime.session import cells
+from labgraph.runtime.session import cells, monitors
 from labgraph.tensor.shared import Shared
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Function:
         self._quick = self._signature.quick
         self._caller = Caller(definition, self._device, guard)
         self._shapes: list[tuple[int, ...]] | None = None
-        # The engine itself, once it is known that a call needs nothing around it.
+        # The shortest way from arguments to outputs, once a call has shown that there is one.
         self._direct: Any = None
         self._warned_of: set[Shared] = set()
         self._may_be_stale = True
@@ -118,7 +118,7 @@ class Function:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         quick = self._quick
         if keywords or len(arguments) != len(quick):
-            return self._call(self._signature.convert(arguments, keywords))
+            arguments, keywords = tuple(self._signature.bind(arguments, keywords)), {}
         values = [*arguments]
         position = 0
         for value in arguments:
@@ -129,11 +129,13 @@ class Function:
             values = self._signature.convert(arguments, keywords)
             break
         direct = self._direct
-        if direct is None or cells:
+        if direct is None or cells or monitors:
             return self._call(values)
-        if self.shared:
-            values += map(to_host, read(self.shared))
-        return direct(values)[0] if self._layout == "one" else self._packed(direct(values))
+        try:
+            return direct(values)[0] if self._layout == "one" else self._packed(direct(values))
+        except UserError as error:
+            error.__traceback__ = user_traceback(error.__traceback__)
+            raise
 
     @property
     def device(self) -> str:
@@ -148,7 +150,7 @@ class Function:
     @property
     def skipped(self) -> int:
         """How many calls have had their updates dropped by a guard."""
-        return self._caller.skipped
+        return self._caller.judge.skipped
 
     @property
     def last_shapes(self) -> dict[Variable, tuple[int, ...]] | None:
@@ -206,8 +208,8 @@ class Function:
         program, outputs = self._caller.call(self, arguments, mode, profiled, cell)
         if not program.on_host and not self._device_outputs:
             outputs = list(map(to_host, outputs))
-        if cell is None and program.on_host and not (self.updates or program.keys or profiled):
-            self._direct = program.engine
+        if self._direct is None and cell is None and program.variant.watches is None:
+            self._direct = self._caller.shortcut(self, program)
         return self._packed(outputs)
 
     def _packed(self, outputs: list[Any]) -> Any:

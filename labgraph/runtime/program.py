@@ -71,9 +71,8 @@ class Program:
         self.graph = outputs
         self.engine = self._engine()
 
-    def run(self, values: list[Any]) -> Outcome:
-        """Compute everything from the values of the definition's leaves."""
-        results = self.engine(values)
+    def outcome(self, values: list[Any], results: list[Any]) -> Outcome:
+        """What the engine's results mean, given the values of the definition's leaves."""
         definition = self.definition
         numbers = to_host(results.pop()).tolist() if self.keys else []
         start = len(definition.outputs)

@@ -55,6 +55,6 @@ def watches_of(definition: Definition) -> tuple[int, ...]:
     if serial != _latest:
         from labgraph.runtime.instruments import watched_variables
 
-        identities = tuple(map(id, watched_variables(definition)))
+        identities = tuple(variable.serial for variable in watched_variables(definition))
         _known[definition] = _latest, identities
     return identities

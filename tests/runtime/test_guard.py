@@ -154,3 +154,18 @@ def test_an_update_is_refused_even_if_the_replay_is_finite():
     fickle = lg.as_op(lambda value: np.float64(next(answers)), itypes=[w.type], otypes=[w.type])
     report = report_of(lg.function([], updates={w: fickle(w) + 1}))
     assert report.kind == "nan" and "fickle(w) + 1" in report.source.text and "replay" in report.hint
+
+
+def test_frequent_skips_are_not_all_replayed(monkeypatch):
+    monkeypatch.setattr("labgraph.runtime.guards.judge.REPLAY_CREDIT_SECONDS", 0)
+    monkeypatch.setattr("labgraph.runtime.guards.judge.REPLAY_SHARE", 1e-9)
+    x, w = T.scalar(), lg.shared(0.0)
+    f = lg.function([x], updates={w: w + T.log(x)}, guard="skip", mode="reference")
+    blamed = []
+    for _ in range(3):
+        f(0)
+        blamed.append(lg.last_report.op)
+    assert blamed == ["log", "add", "add"] and lg.last_report.inputs == {"x": 0}
+    for _ in range(6):
+        f(0)
+    assert report_of(f, 0).op == "log"

@@ -19,6 +19,10 @@ ROUNDING = (
     "NumPy's replay of this call stayed finite, so some value on the way to this update is within rounding "
     "of overflow or of a pole. lg.NanGuardMode() shows big values sooner."
 )
+UNREPLAYED = (
+    "skipped calls are too frequent to replay each, so this is only where the value arrived. "
+    "A function with guard=True, given this report's inputs, finds where it was born."
+)
 LOGARITHMS = ("log", "log2", "log10", "log1p")
 DIVISIONS = ("divide", "reciprocal", "floor_divide", "remainder")
 FACTORISATIONS = ("cholesky", "solve", "inv", "slogdet", "signlogdet", "solvetriangular", "solve_triangular")
@@ -92,8 +96,8 @@ def _growing_weights(shared: Mapping[Shared, Array]) -> str:
                 )
     largest = max(sizes, key=sizes.__getitem__, default=None)
     if largest is not None and sizes[largest] > HUGE_WEIGHT:
-        size = sizes[largest]
-        return f"{largest.name} already holds {size:.3g}, and may have been growing for many calls.\n{MARGIN}{REMEDY}."
+        state = f"{largest.name} already holds {sizes[largest]:.3g}"
+        return f"{state}, and may have been growing for many calls.\n{MARGIN}{REMEDY}."
     return ""
 
 

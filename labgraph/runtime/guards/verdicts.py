@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,12 +13,13 @@ from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.source import source_of
 from labgraph.graph.types import Array
 from labgraph.runtime.arrays import to_host
+from labgraph.runtime.definition import Definition
 from labgraph.runtime.guards.births import Birth, Search
 from labgraph.runtime.guards.checks import Checked, limit_of, threshold
 from labgraph.runtime.guards.dependence import Dependence, is_pointwise
 from labgraph.runtime.guards.flow import Flow
-from labgraph.runtime.guards.hints import ROUNDING, hint
-from labgraph.runtime.guards.report import Kind, Report
+from labgraph.runtime.guards.hints import ROUNDING, UNREPLAYED, hint
+from labgraph.runtime.guards.report import Kind, Phase, Report
 from labgraph.runtime.guards.steps import Level, written_levels
 from labgraph.runtime.modes import BIG, Action, NanGuardMode
 from labgraph.runtime.program import Outcome, Program
@@ -46,11 +46,11 @@ def mode_report(function: Function, values: Sequence[Any], mode: NanGuardMode) -
     seeds = {v: np.broadcast_to(True, recording[v].shape) for v in definition.stable}
     search = Search(Flow(definition.stable, limit_of(mode)), len(definition.outputs), mode, everywhere=True)
     birth = search.run(recording, definition.leaves, seeds)
-    return None if birth is None else _report(function, birth, recording, mode.action)
+    return None if birth is None else _explained(function, values, birth, mode.action)
 
 
 def update_report(
-    function: Function, values: Sequence[Any], outcome: Outcome, action: Action
+    function: Function, values: Sequence[Any], outcome: Outcome, action: Action, may_replay: bool
 ) -> Report | None:
     """The report of an update that turns a finite element into NaN or inf, or None if there is none."""
     definition = function.definition
@@ -61,33 +61,37 @@ def update_report(
             spoiled[position] = where
     if not spoiled:
         return None
-    recording = _replay(function, values)
-    results = definition.stable[len(definition.outputs) :]
-    seeds: dict[Variable, Array] = {}
-    for position, where in spoiled.items():
-        replayed = recording[results[position]]
-        if replayed.shape == where.shape:
-            seeds[results[position]] = np.asarray(
-                where & ~np.isfinite(replayed) | seeds.get(results[position], False)
-            )
-    flow = Flow(definition.stable, BIG)
-    searches = (
-        Search(flow, len(definition.outputs), NON_FINITE, False, excusing) for excusing in (True, False)
-    )
-    birth = next(filter(None, (search.run(recording, definition.leaves, seeds) for search in searches)), None)
-    if birth is not None:
-        report = _report(function, birth, recording, action)
+    recording = _replay(function, values) if may_replay else None
+    if recording and (birth := _birth_of_spoiled(definition, recording, spoiled)):
+        report = _explained(function, values, birth, action)
     else:
         position, where = next(iter(spoiled.items()))
+        result = definition.stable[len(definition.outputs) + position]
         index = tuple(map(int, np.argwhere(where)[0]))
-        birth = Birth((), results[position], "update", index, recording, ())
-        report = _report(
-            function, birth, recording, action, float(to_host(outcome.new_values[position])[index])
+        value = float(to_host(outcome.new_values[position])[index])
+        report = _bare(function, values, result, "update", index, value, action)
+        report.hint = (
+            "the update is a constant." if result.owner is None else ROUNDING if may_replay else UNREPLAYED
         )
-        report.hint = ROUNDING if birth.variable.owner else report.hint
-    return replace(
-        report, spoiled=tuple(definition.targets[p].name or "an unnamed variable" for p in spoiled)
-    )
+    report.spoiled = tuple(definition.targets[position].name or "an unnamed variable" for position in spoiled)
+    return report
+
+
+def _birth_of_spoiled(
+    definition: Definition, recording: Recording, spoiled: dict[int, Array]
+) -> Birth | None:
+    seeds: dict[Variable, Array] = {}
+    for position, where in spoiled.items():
+        result = definition.stable[len(definition.outputs) + position]
+        if recording[result].shape == where.shape:
+            seeds[result] = np.asarray(where & ~np.isfinite(recording[result]) | seeds.get(result, False))
+    flow = Flow(definition.stable, BIG)
+    # A mask is blamed only if nothing else can be.
+    for excusing in (True, False):
+        search = Search(flow, len(definition.outputs), NON_FINITE, False, excusing)
+        if birth := search.run(recording, definition.leaves, seeds):
+            return birth
+    return None
 
 
 def _spoiled(old: Array, new: Array) -> Array:
@@ -101,30 +105,44 @@ def _replay(function: Function, values: Sequence[Any]) -> Recording:
     return Recording(definition.stable, dict(zip(definition.leaves, map(to_host, values), strict=True)))
 
 
-def _report(
-    function: Function, birth: Birth, whole: Recording, action: Action, value: float | None = None
+def _bare(
+    function: Function,
+    values: Sequence[Any],
+    variable: Variable,
+    phase: Phase,
+    index: tuple[int, ...],
+    value: float,
+    action: Action,
 ) -> Report:
-    variable, node = birth.variable, birth.variable.owner
-    value = float(birth.recording[variable][birth.index]) if value is None else value
+    """A report with all that needs no replay."""
     kind: Kind = "nan" if np.isnan(value) else "inf" if np.isinf(value) else "big"
     names = dict(zip(function.inputs, function.input_names, strict=True))
-    report = Report(kind, "constant", source_of(variable.origin), birth.phase, birth.index, value)
-    if node is not None:
+    report = Report(kind, "constant", source_of(variable.origin), phase, index, value)
+    if node := variable.owner:
         report.op, report.inner_op = node.origin.differentiated or node.op.label, node.op.label
-        report.operands = _operands(node, birth)
     elif variable in names:
         report.op = f"input '{names[variable]}'"
     elif isinstance(variable, Shared):
         report.op = f"shared variable '{variable.name or '?'}'"
+    report.inputs = {
+        name: to_host(argument).copy() for name, argument in zip(names.values(), values, strict=False)
+    }
+    report.notes = tuple(notes_at(variable.origin, "" if node else None))
+    report.action, report.variable, report.function = action, variable, function
+    return report
+
+
+def _explained(function: Function, values: Sequence[Any], birth: Birth, action: Action) -> Report:
+    value = float(birth.recording[birth.variable][birth.index])
+    report = _bare(function, values, birth.variable, birth.phase, birth.index, value, action)
+    report.operands = _operands(birth.variable.owner, birth) if birth.variable.owner else ()
     levels = written_levels(birth.levels)
     report.path = tuple((scan_name(level.node), level.step) for level in levels)
     report.states = _states(levels[-1]) if levels else {}
-    report.inputs = {name: whole[leaf].copy() for leaf, name in names.items()}
-    report.notes = tuple(notes_at(variable.origin, "" if node else None))
-    report.action, report.variable, report.function = action, variable, function
     # An optimiser's state grows with the weights, which are the better thing to name.
     weights = parameters(function.outputs) or function.shared
-    report.hint = hint(report, {weight: whole[weight] for weight in weights})
+    given = dict(zip(function.definition.leaves, values, strict=True))
+    report.hint = hint(report, {weight: to_host(given[weight]) for weight in weights})
     return report
 
 

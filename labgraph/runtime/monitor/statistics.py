@@ -15,7 +15,9 @@ from labgraph.runtime.guards.checks import Checked
 from labgraph.runtime.guards.tallies import Tally, peak, tally
 from labgraph.runtime.monitor.history import SeriesName
 from labgraph.tensor.elementwise import Elementwise
+from labgraph.tensor.gathering import Scatter
 from labgraph.tensor.shared import Shared
+from labgraph.tensor.slicing import SetSlice
 
 if TYPE_CHECKING:
     from labgraph.runtime.functions import Function
@@ -43,7 +45,10 @@ def variable_tallies(position: int, old: Variable, new: Variable) -> list[Tally]
     """The measures of an update, which the compiler fuses with it. None where the shape may change."""
 
     def operands(variable: Variable) -> Sequence[Variable]:
-        return variable.owner.inputs if variable.owner and isinstance(variable.owner.op, Elementwise) else ()
+        node = variable.owner
+        if node and isinstance(node.op, Scatter | SetSlice):
+            return node.inputs[:1]
+        return node.inputs if node and isinstance(node.op, Elementwise) else ()
 
     if old not in set(postorder([new], operands)):
         return []

@@ -35,7 +35,7 @@ class _Finding(NamedTuple):
 
 
 class _Analysis(Facts):
-    """Gives each variable a twin with all that the leaves' shapes settle. A failed node keeps its old types."""
+    """Gives each variable a twin with all that the leaves' shapes settle. A failed node keeps its types."""
 
     def walk(self, outputs: Sequence[Variable]) -> list[Diagnostic]:
         findings = [_Finding(node, found) for node in toposort(outputs) for found in self.visit(node)]
@@ -97,7 +97,7 @@ def _is_backward(diagnostic: Diagnostic) -> bool:
 
 
 def review_loops(nodes: Sequence[Node], nested: Sequence[Node]) -> None:
-    """Announce what the declared types prove about new scans and, failing errors there, about those within."""
+    """Announce what declared types prove of new scans, then of those in their steps, used or not."""
     for group in (nodes, nested):
         analysis = _Analysis()
         found = [diagnostic for node in group for diagnostic in analysis.visit(node)]

@@ -9,7 +9,7 @@ from labgraph.graph.types import StaticShape
 
 
 class Facts:
-    """`twins` has more precise types for variables, and `outer` the value that each inner leaf starts from."""
+    """`twins` has more precise types for variables, and `outer` the source of each inner leaf."""
 
     def __init__(self) -> None:
         self.twins: dict[Variable, Variable] = {}

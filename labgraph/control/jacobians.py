@@ -33,7 +33,7 @@ def jacobian(
     consider_constant: Iterable[Variable] | None = None,
     disconnected_inputs: Disconnected = "raise",
 ) -> Any:
-    """The derivative of each element of an expression, of shape `(*expression.shape, *x.shape)` for each x."""
+    """The derivative of each element of an expression: for each x, `(*expression.shape, *x.shape)`."""
     expression, targets = as_variable(expression), as_variables(wrt, "wrt")
     if not expression.ndim:
         return grad(expression, wrt, consider_constant, disconnected_inputs)

@@ -40,7 +40,8 @@ def scan_vjp(node: Node, cotangents: Cotangents, wanted: Sequence[bool], guarded
         _move_last_rows_to_finals(op, seeds)
     else:
         seeds.stacks = {position: _first_rows(g, count) for position, g in seeds.stacks.items()}
-    guarded = guarded or op.discards
+    # What one step discards was carried out of the step before.
+    guarded = guarded or op.step.discards
     if op.checkpoint_every is not None:
         return [None, *_checkpointed(node, count, seeds, wanted[1:], guarded)]
     return [None, *_backward(node, count, seeds, wanted[1:], guarded)]

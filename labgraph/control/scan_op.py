@@ -49,6 +49,11 @@ class Step:
         """The results, in the order of the node's outputs."""
         return (*self.next_carries, *self.stacks, *self.sums, *([] if self.until is None else [self.until]))
 
+    @cached_property
+    def discards(self) -> bool:
+        """Whether the step holds a switch, or anything else that may ignore an operand."""
+        return any(map(discards, toposort(self.outputs)))
+
     def split_inputs(self, items: Sequence[Item]) -> list[list[Item]]:
         """Items in the order of `inputs`, as constants, carries and sequences."""
         return split(items, self.constants, self.carries)
@@ -125,11 +130,10 @@ class Scan(Op):
         """What messages call the step function."""
         return f"{self.function_name}()" if self.function_name else "the step"
 
-    @cached_property
+    @property
     def discards(self) -> bool:
         """Whether the loop may ignore part of an input, as a switch does."""
-        partial = self.step.until is not None or self.truncate is not None
-        return partial or any(map(discards, toposort(self.step.outputs)))
+        return self.step.until is not None or self.truncate is not None or self.step.discards
 
     @property
     def inner_outputs(self) -> Sequence[Variable]:
@@ -214,7 +218,6 @@ class Scan(Op):
         return scan_vjp(node, cotangents, wanted, guarded=True)
 
     def map_stack(self, output: Variable, function: Callable[[Variable], Variable | None]) -> Variable | None:
-        """For an output that is a stack, the stack of a function of its rows, unless that gives None."""
         assert output.owner is not None
         step, position = self.step, output.index - len(self.step.carries)
         if not 0 <= position < len(step.stacks) or (row := function(step.stacks[position])) is None:

@@ -52,7 +52,8 @@ class State:
         rows = self.initial.type.shape[:1]
         if self.depth > 1 and (not rows or (rows[0] is not None and rows[0] < self.depth)):
             raise GraphError(
-                f"outputs_info[{position}] looks {self.depth} steps back, but starts as {describe(self.initial)}",
+                f"outputs_info[{position}] looks {self.depth} steps back, "
+                f"but starts as {describe(self.initial)}",
                 fix=f"stack {self.depth} initial values along a first axis, the oldest first",
             )
 

@@ -18,6 +18,7 @@ from labgraph.graph.types import TensorType
 from labgraph.tensor.lengths import as_length
 from labgraph.tensor.philox import state_for_step
 from labgraph.tensor.shapes import Iota
+from labgraph.tensor.shared import Shared
 
 
 @dataclass
@@ -77,7 +78,9 @@ class Trace:
             carries.append(captured.pop(target) if target in captured else placeholder(target))
             initials.append(target)
         rows, sequences = list(self.rows), list(self.sequences)
-        streams = [leaf for outer, leaf in captured.items() if getattr(outer, "is_random_state", False)]
+        # Each draw makes its own state, so the age of the state tells where the draw was made.
+        drawn = [v for v in captured if isinstance(v, Shared) and v.is_random_state and v.serial > self.start]
+        streams = [captured[state] for state in drawn]
         if streams:
             index = Variable(TensorType("int64", ()), "step")
             outputs = substitute(outputs, {stream: state_for_step(stream, index) for stream in streams})

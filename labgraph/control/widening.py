@@ -13,12 +13,13 @@ from labgraph.control.scan_op import Scan, Step
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.origin import Origin
 from labgraph.graph.source import Source, Syntax, source_of, syntax_of, user_source_of
-from labgraph.tensor.elementwise import Cast
+from labgraph.tensor.elementwise import Cast, Elementwise
+from labgraph.tensor.products import Contract
 
 
 @dataclass
 class Cause:
-    """A wide variable with no wide operand, the way from it to a result, and where that meets a narrow one."""
+    """The way from a wide variable with no wide operand to a result, and where it meets a narrow one."""
 
     path: Sequence[Variable]
     guilty: Variable
@@ -38,6 +39,8 @@ class Cause:
             or node is None
             or node.origin != self.root.origin
         ):
+            return None
+        if not isinstance(node.op, Elementwise | Contract):
             return None
         match syntax.node:
             case ast.BinOp(left=left, right=right) | ast.AugAssign(target=left, value=right):

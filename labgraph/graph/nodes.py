@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, ClassVar
 
@@ -149,12 +149,16 @@ class Op:
         return ()
 
     def inner_bindings(self, node: Node) -> Sequence[tuple[Variable, str, Variable]]:
-        """Each leaf of that graph, with words for how it stands to one of the node's inputs, and that input."""
+        """Each leaf of that graph, how it stands to one of the node's inputs, in words, and that input."""
         return ()
 
     def with_inner_outputs(self, outputs: Sequence[Variable]) -> Op:
         """The operation with other inner results, computed from the same inner leaves."""
         raise NotImplementedError
+
+    def map_stack(self, output: Variable, function: Callable[[Variable], Variable | None]) -> Variable | None:
+        """For an output that stacks an inner result, the stack of a function of that, if it gives one."""
+        return None
 
     def __call__(self, *inputs: Variable) -> Variable:
         return Node(self, inputs).outputs[0]

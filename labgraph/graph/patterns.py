@@ -83,11 +83,15 @@ def _match(
             yield from _match(rest, holes, {**bound, pattern: variable})
     elif pattern is variable or _equal_constants(pattern, variable):
         yield from _match(rest, holes, bound)
-    elif (expected := pattern.owner) and (node := variable.owner):
-        if (expected.op, pattern.index, len(expected.inputs)) == (node.op, variable.index, len(node.inputs)):
-            orders = [node.inputs, node.inputs[::-1]] if node.op.label in _COMMUTATIVE else [node.inputs]
-            for inputs in orders:
-                yield from _match([*zip(expected.inputs, inputs, strict=True), *rest], holes, bound)
+    elif pattern.owner and (node := variable.owner) and _signature(pattern) == _signature(variable):
+        orders = [node.inputs, node.inputs[::-1]] if node.op.label in _COMMUTATIVE else [node.inputs]
+        for inputs in orders:
+            yield from _match([*zip(pattern.owner.inputs, inputs, strict=True), *rest], holes, bound)
+
+
+def _signature(variable: Variable) -> tuple[Op, int, int]:
+    assert variable.owner is not None
+    return variable.owner.op, variable.index, len(variable.owner.inputs)
 
 
 def _equal_constants(first: Variable, second: Variable) -> bool:

@@ -34,6 +34,9 @@ def reduce_node(node: Node) -> tuple[Any, ...]:
     """A node names its computed inputs by their nodes, which spares each from listing its own graph."""
     inputs = [v if v.owner is None else (v.owner, v.index) for v in node.inputs]
     outputs = [{key: getattr(output, key) for key in _NODE_ATTRIBUTES} for output in node.outputs]
+    for output, state in zip(node.outputs, outputs, strict=True):
+        if output.result_path:
+            state["declared_name"] = output.name
     return _restore_node, (node.op, inputs, _resolved(node.outputs[0]), outputs)
 
 

@@ -10,7 +10,6 @@ import sys
 import sysconfig
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import islice
 from types import CodeType
 from typing import TYPE_CHECKING
 
@@ -212,7 +211,7 @@ def frame_source(frame: Frame) -> Source:
     code, offset = frame
     if isinstance(code, SavedCode):
         return code.source
-    return _locate(code, code.co_filename, offset, _cell_number(code.co_filename))[0]
+    return _locate(code, code.co_filename, offset, _cell_number(code.co_filename))
 
 
 def frame_syntax(frame: Frame) -> Syntax | None:
@@ -220,7 +219,14 @@ def frame_syntax(frame: Frame) -> Syntax | None:
     code, offset = frame
     if isinstance(code, SavedCode):
         return None
-    return _locate(code, code.co_filename, offset, _cell_number(code.co_filename))[1]
+    module = _module(code, code.co_filename)
+    line, end_line, column, end_column = _positions(code)[offset // 2]
+    candidates = module.by_end.get((end_line, end_column), [])
+    exact = [node for node in candidates if (node.lineno, node.col_offset) == (line, column)]
+    # Python places a method call that spans lines at the method's name.
+    methods = [node for node in candidates if isinstance(node, ast.Call) and node.func.end_lineno == line]
+    found = exact or methods
+    return Syntax(found[-1], module, frame_source(frame)) if found else None
 
 
 def _cell_number(file: str) -> int | None:
@@ -233,17 +239,19 @@ def _cell_number(file: str) -> int | None:
 
 # Equal code objects may come from different files, so the file is part of the key.
 @lru_cache(maxsize=4096)
-def _locate(code: CodeType, file: str, offset: int, cell: int | None) -> tuple[Source, Syntax | None]:
-    position = next(islice(code.co_positions(), offset // 2, None))
-    line, end_line, column, end_column = position
-    source = _span(file, code.co_name, cell, (line or code.co_firstlineno, end_line, column, end_column))
-    module = _parse("".join(linecache.getlines(file)))
-    candidates = module.by_end.get((end_line, end_column), [])
-    exact = [node for node in candidates if (node.lineno, node.col_offset) == (line, column)]
-    # Python places a method call that spans lines at the method's name.
-    methods = [node for node in candidates if isinstance(node, ast.Call) and node.func.end_lineno == line]
-    found = exact or methods
-    return source, Syntax(found[-1], module, source) if found else None
+def _locate(code: CodeType, file: str, offset: int, cell: int | None) -> Source:
+    line, end_line, column, end_column = _positions(code)[offset // 2]
+    return _span(file, code.co_name, cell, (line or code.co_firstlineno, end_line, column, end_column))
+
+
+@lru_cache(maxsize=256)
+def _module(code: CodeType, file: str) -> Module:
+    return _parse("".join(linecache.getlines(file)))
+
+
+@lru_cache(maxsize=256)
+def _positions(code: CodeType) -> list[Position]:
+    return list(code.co_positions())
 
 
 _parse = lru_cache(maxsize=64)(Module)

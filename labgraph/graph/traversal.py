@@ -77,7 +77,7 @@ def substitute(outputs: Sequence[Variable], replacements: Mapping[Variable, Vari
 def close(
     outputs: Sequence[Variable], is_outer: Callable[[Variable], bool]
 ) -> tuple[list[Variable], dict[Variable, Variable]]:
-    """Cut a graph off from the outer variables that it reads: its new outputs, and a leaf for each of those."""
+    """Cut a graph off from the outer variables that it reads. Gives new outputs, and a leaf for each."""
 
     def inputs(variable: Variable) -> Sequence[Variable]:
         return () if variable.owner is None or is_outer(variable) else variable.owner.inputs

@@ -52,6 +52,9 @@ def _through_views(x: Variable, find: Finder, plain: Finder, joins: int = _DEEPE
     base, redo = split_views(x)
     node = base.owner
     if node is None or not (isinstance(node.op, Concatenate) or _operands(base, "switch")):
+        if base.owner is not None and base.owner.op.inner_outputs:
+        result = base.owner.op.map_stack(base, lambda row: _through_views(row, find, plain, joins))
+    else:
         result = find(base)
         return None if result is None else redo(result)
     first = 0 if isinstance(node.op, Concatenate) else 1

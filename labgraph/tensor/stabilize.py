@@ -1,6 +1,6 @@
 """The rewrites that keep logarithms of probabilities and of sums of exponentials finite.
 
-They run in every mode, and before differentiation. Each looks through views, joins and switches.
+They run in every mode, and before differentiation. Each looks through views, joins, switches and loops.
 """
 
 from __future__ import annotations
@@ -52,10 +52,10 @@ def _through_views(x: Variable, find: Finder, plain: Finder, joins: int = _DEEPE
     base, redo = split_views(x)
     node = base.owner
     if node is None or not (isinstance(node.op, Concatenate) or _operands(base, "switch")):
-        if base.owner is not None and base.owner.op.inner_outputs:
-        result = base.owner.op.map_stack(base, lambda row: _through_views(row, find, plain, joins))
-    else:
-        result = find(base)
+        if node is not None and node.op.inner_outputs:
+            result = node.op.map_stack(base, lambda row: _through_views(row, find, plain, joins))
+        else:
+            result = find(base)
         return None if result is None else redo(result)
     first = 0 if isinstance(node.op, Concatenate) else 1
     parts = node.inputs[first:] if joins else ()

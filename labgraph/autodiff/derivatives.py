@@ -34,7 +34,7 @@ def as_variables(group: Any, subject: str) -> list[Variable]:
     """The variables in one variable, a sequence or a dict."""
     members = group.values() if isinstance(group, Mapping) else group
     several = isinstance(members, Iterable) and not hasattr(members, "ndim")
-    variables = list(members) if several else [members]
+    variables: list[Any] = list(members) if several else [members]
     for variable in variables:
         if not isinstance(variable, Variable):
             raise UndifferentiableError(f"{subject} must hold variables, not {type(variable).__name__}")

@@ -148,7 +148,8 @@ def _example(leaf: Variable, example: Any) -> Variable:
 def check(outputs: Any, shapes: Shapes | None = None) -> list[Diagnostic]:
     """Every error and warning that the declared types and these example shapes prove. Raises nothing.
 
-    `shapes` maps inputs, or their names, to shapes, or to example values. Shared variables have their present shapes.
+    `shapes` maps inputs, or their names, to shapes, or to example values.
+    Shared variables have their present shapes.
     """
     return _analyse(as_variables(outputs, "outputs"), shapes or {})[1]
 

@@ -151,7 +151,7 @@ def _returned(outputs: Sequence[Variable]) -> Any:
 
 def scan_updates(outputs: Sequence[Variable]) -> dict[Variable, Node]:
     """The shared variables that the scans under these outputs update, each with its scan's node."""
-    found = {}
+    found: dict[Variable, Node] = {}
     pending: list[tuple[Sequence[Variable], dict[Variable, Variable]]] = [(outputs, {})]
     while pending:
         results, outer = pending.pop()

@@ -195,9 +195,10 @@ def _checkpointed(
     constants, initials, sequences = step.split_inputs(leaves)
     size = as_length(op.checkpoint_every)
     chunks, rest = count // size, count % size
-    whole, remainder = (rest, count), (None, rest)
-    if not op.reverse:
-        whole, remainder = (None, count - rest), (count - rest, count)
+    # The chunks run first, so the rest is at the far end.
+    border = rest if op.reverse else count - rest
+    before, after = (None, border), (border, count)
+    whole, remainder = (after, before) if op.reverse else (before, after)
 
     def chunked(rows: Variable) -> Variable:
         return Reshape()(slice_axis(rows, 0, *whole), chunks, size, *lengths_of(rows)[1:])

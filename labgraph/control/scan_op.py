@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import TypeVar
@@ -120,7 +120,7 @@ class Scan(Op):
     name: str | None = None
     truncate: int | None = None
     checkpoint_every: int | None = None
-    function_name: str | None = None
+    function_name: str | None = field(default=None, repr=False)
     updated: tuple[int, ...] = ()
 
     exact_cotangents = True

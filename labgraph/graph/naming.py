@@ -83,7 +83,7 @@ def _target(syntax: Syntax, path: tuple[int, ...]) -> tuple[str | None, tuple[in
             case ast.Return() | ast.Lambda():
                 return _RETURNED, path
             case ast.Dict(keys=keys, values=values) if node in values:
-                return _text(keys[values.index(node)]), path  # type: ignore[arg-type]
+                return _text(keys[values.index(node)]), path
             case ast.keyword(arg=keyword):
                 call = syntax.module.parents[parent]
                 is_dict = isinstance(call, ast.Call) and last_name(call.func) == "dict"

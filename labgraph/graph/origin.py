@@ -39,10 +39,13 @@ def current_origin() -> Origin:
         return inherited
     frames: list[tuple[CodeType, int]] = []
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and len(frames) < MAXIMUM_FRAMES:
+    only_libraries = True
+    # However deep in an installed library a node is made, the user's own line is among its frames.
+    while frame is not None and (only_libraries or len(frames) < MAXIMUM_FRAMES):
         code = frame.f_code
         if not code.co_filename.startswith(PACKAGE_FOLDER):
             frames.append((code, frame.f_lasti))
+            only_libraries = only_libraries and "-packages" in code.co_filename
             if code.co_name == "<module>":
                 break
         frame = frame.f_back

@@ -88,17 +88,14 @@ def _is_number(variable: Variable) -> bool:
 
 def _settings(node: Node) -> list[str]:
     """The operation's fields that are plain data, and neither its label nor a default."""
-    op = node.op
-    values = (
-        {f.name: getattr(op, f.name) for f in fields(op) if getattr(op, f.name) != f.default}
-        if is_dataclass(op)
-        else {}
-    )
-    plain = {
-        name: value for name, value in values.items() if isinstance(value, bool | int | float | str | tuple)
-    }
+    op: Any = node.op
+    settings = [(field, getattr(op, field.name)) for field in (fields(op) if is_dataclass(op) else ())]
     return [
-        f"{name}={value!r}" for name, value in plain.items() if value != op.label and name != "function_name"
+        f"{field.name}={value!r}"
+        for field, value in settings
+        if field.repr
+        and isinstance(value, int | float | str | tuple)
+        and value not in (field.default, node.op.label)
     ]
 
 

@@ -34,7 +34,7 @@ def test_sequences_states_plain_outputs_and_closures(backend):
 def test_sequence_taps_read_a_window(backend):
     x, data = T.dvector(), rng.normal(size=7)
     taps = [[-3, -1], [2, 1], [-1, 0, 2], [0], [-9]]
-    outputs = [lg.map(lambda *rows: T.stack(rows), dict(input=x, taps=each))[0] for each in taps]
+    outputs = [lg.map(lambda *rows: T.stack(rows), {"input": x, "taps": each})[0] for each in taps]
     for each, result in zip(taps, lg.function([x], outputs, **backend)(data), strict=True):
         times = range(-min(*each, 0), 7 - max(*each, 0))
         assert_allclose(result, np.reshape([[data[t + tap] for tap in each] for t in times], (-1, len(each))))
@@ -44,7 +44,7 @@ def test_sequence_taps_read_a_window(backend):
 def test_state_taps(taps, backend):
     start, depth = T.dmatrix(), -min(taps)
     step = lambda *past: 0.9 * past[0] - 0.4 * past[-1] + 1  # noqa: E731
-    ys, _ = lg.scan(step, outputs_info=dict(initial=start, taps=taps), n_steps=15)
+    ys, _ = lg.scan(step, outputs_info={"initial": start, "taps": taps}, n_steps=15)
     history = list(rng.normal(size=(depth, 2)))
     result = lg.function([start], ys, **backend)(history)
     for _ in range(15):
@@ -69,7 +69,7 @@ def test_directions_and_n_steps(backend):
 
 def test_taps_keep_their_meaning_backwards(backend):
     x = T.dvector()
-    steps, _ = lg.map(lambda before, now: now - before, dict(input=x, taps=[-1, 0]), go_backwards=True)
+    steps, _ = lg.map(lambda before, now: now - before, {"input": x, "taps": [-1, 0]}, go_backwards=True)
     assert_allclose(lg.function([x], steps, **backend)([1.0, 3, 8, 20]), [12, 5, 2])
 
 
@@ -256,9 +256,12 @@ def test_strict():
         (lambda x: lg.scan(lambda v, s: (s, v), x, 0.0), "returns 2 values, but outputs_info has 1"),
         (lambda x: lg.scan(lambda v: v, x[0]), "has no time axis"),
         (lambda x: lg.scan(lambda v: v, x, n_steps=2.5), "n_steps must be an integer scalar"),
-        (lambda x: lg.scan(lambda v: v, dict(sequence=x)), "unknown key 'sequence'"),
-        (lambda x: lg.scan(lambda s: s, None, dict(initial=x, taps=[0]), n_steps=1), "must be negative"),
-        (lambda x: lg.scan(lambda s: s, None, dict(initial=0.0, taps=[-2]), n_steps=1), "looks 2 steps back"),
+        (lambda x: lg.scan(lambda v: v, {"sequence": x}), "unknown key 'sequence'"),
+        (lambda x: lg.scan(lambda s: s, None, {"initial": x, "taps": [0]}, n_steps=1), "must be negative"),
+        (
+            lambda x: lg.scan(lambda s: s, None, {"initial": 0.0, "taps": [-2]}, n_steps=1),
+            "looks 2 steps back",
+        ),
         (lambda x: lg.scan(lambda v: (v, lg.until(x > 0)), x), "condition of until must be a scalar"),
         (lambda x: lg.scan(lambda v: {"y": v}, x), "holds updates of shared variables"),
         (lambda x: lg.scan(lambda v: v, x, go_backwards=True, reverse=True), "both run backwards"),
@@ -268,4 +271,4 @@ def test_strict():
 def test_misuse_is_explained_at_the_users_line(build, message):
     with pytest.raises(lg.GraphError, match=message) as caught:
         build(T.dvector())
-    assert "(lambda x: lg.scan(" in caught.value.diagnostics[0].source.text
+    assert caught.value.diagnostics[0].source.expression.startswith(("lg.scan(", "lg.until("))

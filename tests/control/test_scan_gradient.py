@@ -100,8 +100,8 @@ def test_taps_and_n_steps(depth, backend):
         return before * newest + now * oldest * 0.5
 
     def symbolic(x, start):
-        state = dict(initial=start, taps=[-depth, -1])
-        return (lg.scan(step, dict(input=x, taps=[-2, 0]), state, n_steps=12)[0] ** 2).sum()
+        state = {"initial": start, "taps": [-depth, -1]}
+        return (lg.scan(step, {"input": x, "taps": [-2, 0]}, state, n_steps=12)[0] ** 2).sum()
 
     def numeric(x, start):
         ys = list(start)
@@ -173,7 +173,7 @@ def test_second_and_third_derivatives(options, backend):
 
 
 def test_jvp_jacobian_and_hessian(backend):
-    x, h0, W, b = inputs = inputs_for(VALUES)
+    *_, W, b = inputs = inputs_for(VALUES)
     hs, cs = scanned_states(*inputs)
     direction = rng.normal(size=(3, 3))
     outputs = [lg.jvp(hs, W, direction), *lg.jacobian(hs[-1], [W, b]), lg.hessian(loss(hs, cs), b)]

@@ -58,9 +58,9 @@ class Workload:
         _, *parameters = inspect.signature(self.build).parameters.values()
         return {parameter.name: parameter.default for parameter in parameters}
 
-    def problem(self, small: bool = False, **sizes: int) -> Problem:
+    def problem(self, **sizes: int) -> Problem:
         """The same numbers in every process."""
-        return self.build(np.random.default_rng(0), **((self.small if small else {}) | sizes))
+        return self.build(np.random.default_rng(0), **sizes)
 
 
 WORKLOADS: dict[str, Workload] = {}

@@ -45,9 +45,8 @@ class Labgraph(SymbolicNamespace):
 def training_step(name: str, small: bool = False, **options: Any) -> tuple[Any, list[np.ndarray]]:
     """A workload's function and its arguments. Options are the workload's sizes, or go to `lg.function`."""
     workload = WORKLOADS[name]
-    problem = workload.problem(
-        small, **{size: options.pop(size) for size in workload.sizes if size in options}
-    )
+    sizes = {size: options.pop(size) for size in workload.sizes if size in options}
+    problem = workload.problem(**(workload.small if small else {}) | sizes)
     return Labgraph(problem.dtype).function(problem, **options), list(problem.data.values())
 
 

@@ -56,7 +56,7 @@ class SymbolicNamespace(Namespace):
         """The compiled step, which takes the problem's data."""
         inputs, parameters, loss = self.graph(problem)
         updates = self.updates(loss, parameters) if problem.trains else []
-        return self.package.function(inputs, loss, updates=updates, **options)  # type: ignore[no-any-return]
+        return self.package.function(inputs, loss, updates=updates, **options)
 
     def elementwise_call(
         self, expression: Callable[[Tensor], Tensor], array: np.ndarray

@@ -21,7 +21,7 @@ def mlp(rng: Generator, batch: int = 128, features: int = 784, units: int = 512)
         hidden = ns.tanh(ns.tanh(x @ p.W1 + p.b1) @ p.W2 + p.b2)
         return ns.cross_entropy(hidden @ p.W3 + p.b3, labels)
 
-    parameters = {}
+    parameters: dict[str, np.ndarray] = {}
     for layer, shape in enumerate([(features, units), (units, units), (units, classes)], start=1):
         parameters |= {f"W{layer}": weights(rng, *shape), f"b{layer}": np.zeros(shape[1])}
     data = {"x": rng.normal(size=(batch, features)), "labels": rng.integers(classes, size=batch)}

@@ -128,7 +128,7 @@ def measure(run: Run) -> dict[str, Any]:
     def lngru(size: str, value: int) -> dict[str, Any]:
         sizes = (WORKLOADS["lngru"].small if run.small else {}) | {size: value}
         arguments = {"name": "lngru", "engine": "labgraph", "device": run.device, "budget": budget}
-        result = run.job(f"lngru at {size}={value}", time_workload, sizes=sizes, **arguments)
+        result = run.job(f"lngru at {size}={value}", time_workload, {}, sizes=sizes, **arguments)
         return {"First result": result.get("first"), "A step": result.get("step")}
 
     return {

@@ -26,7 +26,7 @@ def reference_losses(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_losses_match_the_reference(name, backend):
-    problem = WORKLOADS[name].problem(small=True)
+    problem = WORKLOADS[name].problem(**WORKLOADS[name].small)
     losses = first_losses(name, **backend)
     assert losses.dtype == problem.dtype
     assert (losses[1] != losses[0]) == problem.trains

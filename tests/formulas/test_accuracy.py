@@ -26,12 +26,20 @@ def exact_erfcx(x):
     return mp.erfc(x) * mp.exp(x * x) if x < 1e9 else 1 / (x * mp.sqrt(mp.pi))
 
 
+def exact_polygamma(order, x):
+    """mpmath itself would sum a term for each integer down to a negative x."""
+    if x > 0:
+        return mp.psi(order, x)
+    reflection = (mp.pi / mp.sinpi(x)) ** (order + 1) * (1 if order == 1 else -2 * mp.cospi(x))
+    return reflection + (-1) ** order * mp.psi(order, 1 - x)
+
+
 EXACT = {
     **{
         f"arc{name}": getattr(mp, f"a{name}")
         for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")
     },
-    **{name: partial(mp.psi, order) for name, order in ORDERS.items()},
+    **{name: partial(exact_polygamma, order) for name, order in ORDERS.items()},
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
     "erfc": lambda x: mp.erfc(min(max(x, -50), 50)),
     "erfcx": exact_erfcx,
@@ -44,6 +52,8 @@ EXACT = {
 }
 LIBRARY = {
     **{name: partial(special.polygamma, order) for name, order in ORDERS.items()},
+    "erfinv": lambda x: np.copysign(special.erfinv(x), x),
+    "gammaln": lambda x: np.where(abs(x) < 1e-300, -np.log(abs(x)), special.gammaln(x)),
     "sigmoid": lambda x: np.exp(special.log_expit(x)),
     "softplus": lambda x: np.logaddexp(0, x),
 }
@@ -93,12 +103,12 @@ def case(name, dtype):
         library = LIBRARY.get(name) or getattr(np, name, None) or getattr(special, name)
         high = library(*(argument.astype("float64") for argument in arguments))
     low = np.zeros_like(high)
-    if dtype == "float64":
-        with mp.workprec(120):
-            exact = EXACT.get(name) or getattr(mp, name)
-            for index in np.flatnonzero(np.isfinite(high[: x.size])):
-                value = exact(*(mp.mpf(argument[index]) for argument in arguments))
-                high[index] = math.copysign(float(value), high[index]) if high[index] == 0 else value
+    exact = EXACT.get(name) or getattr(mp, name)
+    with mp.workprec(120):
+        for index in np.flatnonzero(np.isfinite(high[: x.size])):
+            value = exact(*(mp.mpf(float(argument[index])) for argument in arguments))
+            if value:  # mpmath's zero has no sign
+                high[index] = value
                 low[index] = value - high[index]
     return arguments, high, low
 
@@ -136,7 +146,8 @@ def test_back_ends_keep_that_accuracy(dtype, backend):
         if backend.get("mode") == "reference":  # SciPy promises no bound in ulp, and no subnormals
             with np.errstate(over="ignore"):
                 expected = case(name, dtype)[1].astype(dtype)
-            np.testing.assert_allclose(result, expected, 1e-4, 1e-4, err_msg=name)
+            normal = ~(abs(case(name, dtype)[0][0]) < np.finfo(dtype).tiny)
+            np.testing.assert_allclose(result[normal], expected[normal], 1e-4, 1e-4, err_msg=name)
         else:
             assert_accurate(name, dtype, result)
 

@@ -1,0 +1,1 @@
+"""From a graph to the loop program that every device renders. `docs/architecture.md` is the map."""

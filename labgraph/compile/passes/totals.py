@@ -1,0 +1,157 @@
+"""Turning what is accumulated or picked from a loop into running totals, and dropping dead carries."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from labgraph.compile import arithmetic, loops, views
+from labgraph.compile.lengths import counters_in
+from labgraph.compile.rebuild import Retimer, remake, replace, rewrite
+from labgraph.compile.target import Target
+from labgraph.compile.values import Value
+from labgraph.graph.postorder import postorder
+
+
+def form_totals(roots: Sequence[Value], target: Target) -> list[Value]:
+    """Needs no stack for `states[-1]` or `losses.sum()`, and gives each term of a sum a total of its own."""
+    return rewrite(roots, _rule)
+
+
+def _rule(value: Value) -> Value:
+    if value.kind == "view" and value.base.kind == "stack":
+        return _last_step(value)
+    if value.kind == "reduce" and value.arguments[0].kind == "stack" and 0 in value.detail.axes:
+        loop, term = value.arguments[0].arguments
+        if not loops.until_of(loop):
+            combine, axes = value.detail
+            return _total(loop, arithmetic.reduce(combine, [term], [axis - 1 for axis in axes[1:]]), combine)
+    if value.kind == "total" and value.detail != "last":
+        return _total(value.arguments[0], value.arguments[1], value.detail)
+    if value.kind == "final":
+        return _accumulator(value)
+    return value
+
+
+def _last_step(value: Value) -> Value:
+    loop, term = value.base.arguments
+    header, time = loop.detail, value.detail[0]
+    if time.axes or time.offset != (0 if header.reverse else header.steps - 1) or loops.until_of(loop):
+        return value
+    nexts = loops.nexts_of(loop)
+    last = (
+        _accumulator(loops.final(loop, nexts.index(term)))
+        if term in nexts
+        else loops.total(loop, term, "last")
+    )
+    return views.view(last, value.detail[1:], value.shape)
+
+
+def _accumulator(final: Value) -> Value:
+    """A carry that only adds up the steps is a total, which neither orders them nor couples batch rows."""
+    loop = final.arguments[0]
+    carry, following = loops.carries_of(loop)[final.detail], loops.nexts_of(loop)[final.detail]
+    if following.kind != "map" or loops.until_of(loop):
+        return final
+    if following.detail == "fma" and following.arguments[2] is carry:
+        term = arithmetic.apply("multiply", *following.arguments[:2])
+    elif following.detail == "add" and carry in following.arguments:
+        term = following.arguments[following.arguments[0] is carry]
+    else:
+        return final
+    others = [value for position, value in enumerate(loops.nexts_of(loop)) if position != final.detail]
+    if carry in loops.inside(loop.detail.counter, [term, *others]):
+        return final
+    return arithmetic.apply("add", loop.arguments[final.detail], _total(loop, term, "sum"))
+
+
+def _total(loop: Value, term: Value, combine: str) -> Value:
+    """The total of a term, with all that commutes with it moved out of the loop."""
+    counter = loop.detail.counter
+
+    def parts(value: Value) -> Sequence[Value]:
+        if counter not in value.free:
+            return ()
+        if value.kind == "view":
+            fixed = counter not in counters_in(entry.offset for entry in value.detail)
+            return value.arguments if fixed and value.size >= value.base.size else ()
+        if value.kind in ("reshape", "concatenate"):
+            return value.arguments
+        is_sum = combine == "sum" and value.kind == "map" and value.detail == "add"
+        return value.arguments if is_sum and any(map(_accumulates_in_place, value.arguments)) else ()
+
+    totals: dict[Value, Value] = {}
+    for value in postorder([term], parts):
+        if parts(value):
+            totals[value] = remake(value, [totals[part] for part in parts(value)])
+        else:
+            totals[value] = _plain_total(loop, value, combine)
+    return totals[term]
+
+
+def _accumulates_in_place(value: Value) -> bool:
+    value = value.base
+    while value.kind == "map" and value.detail == "add":
+        value = value.arguments[0].base
+    return value.kind in ("contract", "reduce", "scatter", "concatenate")
+
+
+def _plain_total(loop: Value, term: Value, combine: str) -> Value:
+    if combine == "sum" and views.is_literal(term, 0):
+        return term
+    if combine == "sum" and term.kind == "scatter" and term.detail.accumulate:
+        base = term.arguments[0]
+        if not views.is_literal(base, 0):
+            alone = remake(term, [views.literal(0, base.dtype, base.shape), *term.arguments[1:]])
+            return arithmetic.apply("add", _total(loop, base, combine), loops.total(loop, alone, combine))
+    if term.kind == "reduce" and term.detail.combine == combine:
+        operand, axes = term.arguments[0], term.detail.axes
+        if axes[-1] == operand.rank - 1:
+            # Adding across a vector is slow, so it is done once, after the loop.
+            running = loops.total(loop, arithmetic.reduce(combine, [operand], axes[:-1]), combine)
+            return arithmetic.reduce(combine, [running], [running.rank - 1])
+    return loops.total(loop, term, combine)
+
+
+def drop_dead_carries(roots: Sequence[Value], target: Target) -> list[Value]:
+    """Removes the carries that no result needs."""
+    while replacements := _without_dead_carries(roots):
+        roots = replace(roots, replacements)
+    return list(roots)
+
+
+def _without_dead_carries(roots: Sequence[Value]) -> dict[Value, Value]:
+    replacements: dict[Value, Value] = {}
+    for loop, emissions in reversed(loops.emissions_by_loop(roots).items()):
+        counter, carries, nexts = loop.detail.counter, loops.carries_of(loop), loops.nexts_of(loop)
+        following = dict(zip(carries, nexts, strict=True))
+        needed = [*loops.until_of(loop)]
+        needed += [carries[e.detail] if e.kind == "final" else e.arguments[1] for e in emissions]
+
+        def sources(
+            value: Value, counter: object = counter, following: dict[Value, Value] = following
+        ) -> Sequence[Value]:
+            return (
+                (following[value],)
+                if value in following
+                else value.arguments
+                if counter in value.free
+                else ()
+            )
+
+        reached = set(postorder(needed, sources))
+        live = [position for position, carry in enumerate(carries) if carry in reached]
+        if len(live) == len(carries):
+            continue
+        renumbered = {
+            carries[old]: loops.carry(counter, new, carries[old].shape, carries[old].dtype)
+            for new, old in enumerate(live)
+        }
+        copy = Retimer(counter, counter.length, renumbered)
+        initials, until = [loop.arguments[position] for position in live], [*map(copy, loops.until_of(loop))]
+        slim = loops.loop(loop.detail, initials, [copy(nexts[position]) for position in live], until)
+        for emission in emissions:
+            if emission.kind == "final":
+                replacements[emission] = loops.final(slim, live.index(emission.detail))
+            else:
+                replacements[emission] = remake(emission, [slim, copy(emission.arguments[1])])
+    return replacements

@@ -1,0 +1,228 @@
+"""From the shared loop program to the CPU's: nests and tiles, shared between threads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from labgraph.compile.assumptions import THREADS
+from labgraph.compile.domains import kept_axes, narrowed, simplified_contract, simplified_map
+from labgraph.compile.lengths import (
+    Length,
+    Shape,
+    blocks_of,
+    ceiling,
+    counters_in,
+    maximum,
+    product,
+    upper_bound,
+)
+from labgraph.compile.program import (
+    Buffer,
+    Contract,
+    If,
+    Loop,
+    Map,
+    Split,
+    Statement,
+    Store,
+    View,
+    allocate,
+    load,
+    walk,
+    work,
+)
+from labgraph.compile.values import estimate, new_counter
+from labgraph.cpu import products
+from labgraph.cpu.machine import Machine
+from labgraph.cpu.nests import best_axis, make_nest
+from labgraph.cpu.partition import SMALLEST_PART, block_size, part_count
+from labgraph.cpu.products import Product
+
+# No more rows than this are added into one float before they meet the other parts' totals.
+ROWS_IN_A_SUM = 1024
+CACHE_LINE_ELEMENTS = 32
+
+
+@dataclass
+class Surrounding:
+    """A loop or split around the statement at hand. Packing that it does not affect goes `before` it."""
+
+    statement: Loop | Split
+    written: set[Buffer]
+    before: list[Statement] = field(default_factory=list)
+    packed: dict[object, View] = field(default_factory=dict)
+
+
+class Scheduler:
+    """Rewrites one body. `around` holds the loops that work may leave, outermost first."""
+
+    def __init__(self, machine: Machine, around: Sequence[Surrounding] = (), private: bool = False) -> None:
+        self.machine, self.around, self.private = machine, around, private
+
+    def body(self, statements: Sequence[Statement]) -> list[Statement]:
+        result: list[Statement] = []
+        for statement in statements:
+            if isinstance(statement, Map):
+                result += self.map(statement)
+            elif isinstance(statement, Contract):
+                made = self._contract(simplified_contract(statement))
+                for part in walk(made):
+                    part.nodes = statement.nodes
+                result += made
+            elif isinstance(statement, If):
+                inner = Scheduler(self.machine, (), self.private)
+                result.append(
+                    replace(
+                        statement, then=inner.body(statement.then), otherwise=inner.body(statement.otherwise)
+                    )
+                )
+            elif isinstance(statement, Loop | Split):
+                written = {view.buffer for inner in walk(statement.body) for view in inner.writes()}
+                own = Surrounding(statement, written)
+                body = Scheduler(
+                    self.machine, [*self.around, own], self.private or isinstance(statement, Split)
+                ).body(statement.body)
+                result += [*own.before, replace(statement, body=body)]
+        return result
+
+    def _shares(self, amount: Length) -> bool:
+        """Whether work is large enough to share out, or outside loops could turn out to be."""
+        unknown = not isinstance(amount, int) and not self.around
+        return not self.private and (unknown or estimate(amount) >= 2 * SMALLEST_PART)
+
+    def _nest(self, statement: Map) -> list[Statement]:
+        return make_nest(simplified_map(statement), self.machine, estimate)
+
+    def map(self, statement: Map) -> list[Statement]:
+        statement = simplified_map(statement)
+        free = [axis for axis in range(len(statement.domain)) if axis not in statement.ordered]
+        amount = work(statement)
+        if not free or not self._shares(amount):
+            return make_nest(statement, self.machine, estimate)
+        axis = max(free, key=lambda axis: min(estimate(statement.domain[axis]), 4 * estimate(THREADS.length)))
+        length, parts = statement.domain[axis], part_count(amount)
+        is_last = axis == len(statement.domain) - 1
+        if not is_last and any(axis in store.reduced for store in statement.stores):
+            parts = maximum(parts, ceiling(upper_bound(length), ROWS_IN_A_SUM))
+        counter = new_counter()
+        count, start, extent = blocks_of(
+            length, block_size(upper_bound(length), parts, CACHE_LINE_ELEMENTS if is_last else 1), counter
+        )
+        part, gathering = narrowed(statement, axis, start, extent), []
+        for position, store in enumerate(statement.stores):
+            if axis in store.reduced:
+                kept = kept_axes(statement, store)
+                own, gather = _partial(store, statement.domain, kept, count, counter.length)
+                part.stores[position] = part.stores[position]._replace(view=own, accumulate=False)
+                gathering += self._nest(replace(gather, nodes=statement.nodes))
+        return [
+            Split(counter, count, make_nest(part, self.machine, estimate), nodes=statement.nodes),
+            *gathering,
+        ]
+
+    def _home_of_packing(self, plan: Product) -> int | None:
+        """The outermost surrounding that leaves the right operand alone, if a loop is among those it leaves."""
+        lengths = [plan.right.offset, *plan.right.strides, *(plan.domain[axis] for axis in plan.right_axes)]
+        counters, depth = counters_in(lengths), len(self.around)
+        while depth and not (
+            self.around[depth - 1].statement.counter in counters
+            or plan.right.buffer in self.around[depth - 1].written
+        ):
+            depth -= 1
+        return depth if any(isinstance(own.statement, Loop) for own in self.around[depth:]) else None
+
+    def _contract(self, contract: Contract) -> list[Statement]:
+        def price(plan: Product) -> float:
+            return products.cost(plan, self._home_of_packing(plan) is not None, estimate)
+
+        as_map = simplified_map(contract.as_map())
+        plan = min(
+            products.orientations(contract, self.machine, estimate) if contract.reduced else (),
+            key=price,
+            default=None,
+        )
+        if plan is None or best_axis(as_map, self.machine, estimate)[0] < price(plan):
+            return self.map(as_map)
+        depth = self._home_of_packing(plan)
+        if depth is not None and products.wants_packing(plan, True, estimate):
+            plan = self._packed_outside(plan, depth)
+        return self._shared_out(plan)
+
+    def _packed_outside(self, plan: Product, depth: int) -> Product:
+        home = self.around[depth]
+        private = any(isinstance(own.statement, Split) for own in self.around[:depth])
+        result, maps = products.packed(plan, private)
+        key = [(copy.domain, *copy.reads()) for copy in maps]
+        if tuple(key) not in home.packed:
+            home.packed[tuple(key)] = result.right
+            outside = Scheduler(self.machine, self.around[:depth], private)
+            home.before += [statement for copy in maps for statement in outside.map(copy)]
+        return replace(result, right=result.right._replace(buffer=home.packed[tuple(key)].buffer))
+
+    def _shared_out(self, plan: Product) -> list[Statement]:
+        amount = upper_bound(product(plan.domain))
+        if not self._shares(amount):
+            return self._serial(plan, self.private)
+        axis, counter = _axis_to_share(plan), new_counter()
+        length = plan.domain[axis]
+        multiple = plan.shape.width if axis == plan.column else 2 if axis == plan.rows[-1] else 1
+        count, start, extent = blocks_of(
+            length, block_size(upper_bound(length), part_count(amount), multiple), counter
+        )
+        part, gathering = plan.narrowed(axis, start, extent), []
+        if axis in plan.depth:
+            store = Store(plan.output, load(plan.output), "sum", (), plan.accumulate == 1)
+            part.output, gather = _partial(store, plan.domain, _output_axes(plan), count, counter.length)
+            part.accumulate, gathering = 0, self._nest(gather)
+        return [Split(counter, count, self._serial(part, True)), *gathering]
+
+    def _serial(self, plan: Product, private: bool) -> list[Statement]:
+        blocking = products.Blocking(estimate, private, self._nest)
+        if plan.output.strides[plan.column] == 1:
+            return blocking.statements(plan)
+        axes = _output_axes(plan)
+        sums = allocate(plan.output.buffer.dtype, tuple(plan.domain[axis] for axis in axes), private)
+        accumulate = plan.accumulate == 1
+        store = Store(plan.output.along(axes), load(sums), "sum" if accumulate else None, (), accumulate)
+        statements = blocking.statements(
+            replace(plan, output=_over(sums, axes, len(plan.domain)), accumulate=0)
+        )
+        return statements + self._nest(Map(tuple(plan.domain[axis] for axis in axes), [store]))
+
+
+def _output_axes(plan: Product) -> list[int]:
+    return [*plan.outer, *plan.rows, plan.column]
+
+
+def _over(view: View, axes: Sequence[int], rank: int) -> View:
+    """A view over these axes, as one over a whole domain."""
+    return view._replace(
+        strides=tuple(view.strides[axes.index(axis)] if axis in axes else 0 for axis in range(rank))
+    )
+
+
+def _partial(
+    store: Store, domain: Shape, kept: Sequence[int], parts: Length, part: Length
+) -> tuple[View, Map]:
+    """Where one part puts its share of a reduction, and the map that combines the shares in order."""
+    shape = (parts, *(domain[axis] for axis in kept))
+    shares = allocate(store.view.buffer.dtype, tuple(map(upper_bound, shape)), private=False)
+    own = _over(shares.moved(0, part).along(range(1, len(shape))), kept, len(domain))
+    result = _over(store.view.along(kept), range(1, len(shape)), len(shape))
+    return own, Map(shape, [Store(result, load(shares), store.combine, (0,), store.accumulate)])
+
+
+def _axis_to_share(plan: Product) -> int:
+    """The axis whose parts have the least in common."""
+    enough = 2 * estimate(THREADS.length)
+
+    def first_long(axes: Sequence[int]) -> int:
+        return max(axes, key=lambda axis: min(estimate(plan.domain[axis]), enough))
+
+    if plan.outer and estimate(plan.domain[first_long(plan.outer)]) >= enough:
+        return first_long(plan.outer)
+    rows, columns, depth = (estimate(plan.size(axes)) for axes in (plan.rows, [plan.column], plan.depth))
+    if depth > 4 * max(rows, columns):
+        return first_long(plan.depth)
+    return plan.column if columns >= rows and columns > plan.shape.width else first_long(plan.rows)

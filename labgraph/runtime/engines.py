@@ -72,11 +72,7 @@ def compiled(
     inputs: Sequence[Variable], outputs: Sequence[Variable], device: Device, verify: Verify, **options: Any
 ) -> Any:
     """A graph that builds native code as its calls need it. The compiler loads here, on first use."""
-    try:
-        from labgraph.compile.staged import Staged
+    from labgraph.compile.staged import Staged
 
-        backend = device.backend()
-    except (ModuleNotFoundError, AttributeError):  # TODO until the compiler lands
-        return Reference(inputs, outputs, verify, options.get("profile", False))
     parameters = {variable for variable in inputs if isinstance(variable, Shared)}
-    return Staged(list(inputs), list(outputs), parameters, backend, verify, **options)
+    return Staged(list(inputs), list(outputs), parameters, device.backend(), verify, **options)

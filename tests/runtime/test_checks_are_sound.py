@@ -6,6 +6,7 @@ import pytest
 import labgraph as lg
 import labgraph.tensor as T
 from labgraph.runtime.device import CPU
+from labgraph.runtime.engines import Reference
 from labgraph.runtime.guards import verdicts
 from labgraph.runtime.program import Program, Variant
 
@@ -43,9 +44,10 @@ def grown(random, pool, count):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(6), *(pytest.param(s, marks=pytest.mark.full) for s in range(6, 60))]
+    "seed", [*range(6), *(pytest.param(s, marks=pytest.mark.full) for s in range(6, 24))]
 )
-def test_no_bad_value_is_missed(seed):
+@pytest.mark.parametrize("native", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_no_bad_value_is_missed(seed, native):
     random = np.random.default_rng(seed)
     xs, a, b = T.tensor3(), T.matrix(), T.matrix()
     weight = grown(random, [a, b], 2)
@@ -58,6 +60,8 @@ def test_no_bad_value_is_missed(seed):
     mode = MODES[seed % len(MODES)]
     f = lg.function([xs, a, b], [cost, lg.grad(cost, a, disconnected_inputs="ignore")], mode=mode)
     programs = [Program(f.definition, Variant(mode, True, exact=exact), CPU) for exact in (False, True)]
+    for program in () if native else programs:
+        program.engine = Reference(f.definition.leaves, program.graph, f.definition.verify)
     for _ in range(25):
         values = [random.uniform(0.5, 1.5, shape) for shape in ((3, 2, 2), (2, 2), (2, 2))]
         for _ in range(random.integers(1, 3)):

@@ -43,6 +43,7 @@ class Namespace(ABC):
         sequences: Sequence[Tensor],
         initial: Sequence[Tensor | None],
         reverse: bool = False,
+        n_steps: Tensor = None,
     ) -> list[History]:
         """Run `step(*elements, *states)`. A `None` in `initial` marks a result that is no state."""
 

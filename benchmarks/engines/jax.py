@@ -35,6 +35,7 @@ class Jax(Namespace):
         sequences: Sequence[Tensor],
         initial: Sequence[Tensor | None],
         reverse: bool = False,
+        n_steps: Tensor = None,
     ) -> list[History]:
         def body(states: list[Tensor], elements: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
             results = list(step(*elements, *(state for state in states if state is not None)))
@@ -42,7 +43,7 @@ class Jax(Namespace):
 
         # XLA drops the stacks that nothing reads.
         finals, stacks = jax.lax.scan(
-            body, list(initial), list(sequences), reverse=reverse, unroll=self.unroll
+            body, list(initial), list(sequences), n_steps, reverse=reverse, unroll=self.unroll
         )
         return [
             History(partial(stacks.__getitem__, index), partial(finals.__getitem__, index))

@@ -31,8 +31,11 @@ class Labgraph(SymbolicNamespace):
         sequences: Sequence[Tensor],
         initial: Sequence[Tensor | None],
         reverse: bool = False,
+        n_steps: Tensor = None,
     ) -> list[History]:
-        stacks, _ = lg.scan(step, sequences=list(sequences), outputs_info=list(initial), reverse=reverse)
+        stacks, _ = lg.scan(
+            step, sequences=list(sequences), outputs_info=list(initial), n_steps=n_steps, reverse=reverse
+        )
         return self.histories(stacks, reverse)
 
     def conv2d(self, images: Tensor, kernels: Tensor) -> Tensor:

@@ -29,6 +29,7 @@ class PyTensor(SymbolicNamespace):
         sequences: Sequence[Tensor],
         initial: Sequence[Tensor | None],
         reverse: bool = False,
+        n_steps: Tensor = None,
     ) -> list[History]:
         # PyTensor's states must keep their static shape, which the step may know more or less of.
         def unshaped(*values: Tensor) -> list[Tensor]:
@@ -37,7 +38,12 @@ class PyTensor(SymbolicNamespace):
             return [new if start is None else next(states).type.filter_variable(new) for new, start in pairs]
 
         stacks = pytensor.scan(
-            unshaped, list(sequences), list(initial), go_backwards=reverse, return_updates=False
+            unshaped,
+            list(sequences),
+            list(initial),
+            n_steps=n_steps,
+            go_backwards=reverse,
+            return_updates=False,
         )
         stacks = stacks if isinstance(stacks, list) else [stacks]
         return self.histories([stack[::-1] for stack in stacks] if reverse else stacks, reverse)

@@ -45,11 +45,13 @@ class Torch(Namespace):
         sequences: Sequence[Tensor],
         initial: Sequence[Tensor | None],
         reverse: bool = False,
+        n_steps: Tensor = None,
     ) -> list[History]:
         order = slice(None, None, -1 if reverse else 1)
         carried = [index for index, state in enumerate(initial) if state is not None]
         steps = [initial]
-        for elements in zip(*(sequence.unbind()[order] for sequence in sequences), strict=True):
+        rows = zip(*(sequence.unbind()[order] for sequence in sequences), strict=True)
+        for elements in rows if sequences else [()] * n_steps:
             steps.append(step(*elements, *[steps[-1][index] for index in carried]))
         return [
             History(partial(torch.stack, values[order]), partial(values.__getitem__, -1))

@@ -166,15 +166,15 @@ def ode(rng: Generator, steps: int = 1000, batch: int = 256) -> Problem:
         def slope(u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
             return growth * u - predation * u * v, conversion * u * v - death * v
 
-        def step(u_seen: Tensor, v_seen: Tensor, u: Tensor, v: Tensor) -> list[Tensor]:
+        def step(u: Tensor, v: Tensor) -> list[Tensor]:
             u1, v1 = slope(u, v)
             u2, v2 = slope(u + dt / 2 * u1, v + dt / 2 * v1)
             u3, v3 = slope(u + dt / 2 * u2, v + dt / 2 * v2)
             u4, v4 = slope(u + dt * u3, v + dt * v3)
-            u, v = u + dt / 6 * (u1 + 2 * u2 + 2 * u3 + u4), v + dt / 6 * (v1 + 2 * v2 + 2 * v3 + v4)
-            return [u, v, (u - u_seen) ** 2 + (v - v_seen) ** 2]
+            return [u + dt / 6 * (u1 + 2 * u2 + 2 * u3 + u4), v + dt / 6 * (v1 + 2 * v2 + 2 * v3 + v4)]
 
-        return ns.scan(step, [prey_seen, predators_seen], [start[0], start[1], None])[2].every().mean()
+        prey, predators = ns.scan(step, [], [start[0], start[1]], n_steps=prey_seen.shape[0])
+        return ((prey.every() - prey_seen) ** 2 + (predators.every() - predators_seen) ** 2).mean()
 
     data = {
         "start": rng.uniform(0.5, 2, (2, batch)),

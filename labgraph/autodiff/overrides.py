@@ -10,7 +10,7 @@ from typing import Any
 from labgraph.autodiff.derivatives import arranged_like, as_variables
 from labgraph.autodiff.fitting import in_dtype_of
 from labgraph.graph.errors import GraphError
-from labgraph.graph.nodes import Node, Op, Variable
+from labgraph.graph.nodes import Constant, Node, Op, Variable
 from labgraph.graph.traversal import close, placeholder, substitute, toposort
 from labgraph.graph.types import Array, TensorType
 from labgraph.tensor.creation import zeros_like
@@ -140,7 +140,7 @@ def _trace_rule(
     for node in toposort(present):
         if not own.isdisjoint(node.inputs):
             own.update(node.outputs)
-    closed, captured = close(present, lambda variable: variable not in own)
+    closed, captured = close(present, lambda v: v not in own and not isinstance(v, Constant))
     remaining = iter(closed)
     gradients = [None if g is None else next(remaining) for g in given] + [None] * len(captured)
     return Rule(result_leaves, [*leaves, *captured.values()], cotangents, gradients), list(captured)

@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labgraph.autodiff.derivatives import as_variables
-from labgraph.control.conflicts import conflicts
-from labgraph.control.facts import Facts
-from labgraph.control.precision_warning import needless_float64
+from labgraph.control.facts import Facts, unequal
 from labgraph.control.scan_op import Scan
 from labgraph.graph.diagnostics import Diagnostic
 from labgraph.graph.errors import GraphError, announce
@@ -21,7 +19,6 @@ from labgraph.graph.postorder import postorder
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import leaves, placeholder, placeholder_for_value, reapply, toposort
 from labgraph.graph.types import TensorType, format_shape
-from labgraph.tensor.lengths import differ
 from labgraph.tensor.pitfalls import column_meets_vector
 from labgraph.tensor.shared import Shared
 
@@ -69,7 +66,7 @@ class _Analysis(Facts):
         self.twins.update(zip(step.inputs, step.leaves_for(inputs[1:]), strict=True))
         found = self.walk(step.outputs)
         if node.origin.phase == "forward":
-            found += conflicts(op, self) or needless_float64(op, self)
+            found += self._review_states(op)
         twins = {name: tuple(map(self.twin, getattr(step, name))) for name in _TYPED_FIELDS}
         with inheriting(node.origin):
             types = replace(step, **twins).output_types(inputs[0].known)  # type: ignore[arg-type]
@@ -77,6 +74,19 @@ class _Analysis(Facts):
         if not any(diagnostic.severity == "error" for diagnostic in found):
             self.twins.update((v, placeholder(v, type)) for v, type in zip(node.outputs, types, strict=True))
         return found
+
+    def _review_states(self, op: Scan) -> list[Diagnostic]:
+        # Most loops have nothing to explain, and do not load the code that explains.
+        pairs = list(zip(op.step.carries, op.step.next_carries, strict=True))
+        if any(c.type.dtype != r.type.dtype or unequal(self.shape(c), self.shape(r)) for c, r in pairs):
+            from labgraph.control.conflicts import conflicts
+
+            return conflicts(op, self)
+        if {"float32", "float64"} <= {leaf.type.dtype for leaf in op.step.inputs}:
+            from labgraph.control.precision_warning import needless_float64
+
+            return needless_float64(op, self)
+        return []
 
 
 _TYPED_FIELDS = ("carries", "next_carries", "stacks", "sums")
@@ -101,8 +111,8 @@ def review_loops(nodes: Sequence[Node], nested: Sequence[Node]) -> None:
     for group in (nodes, nested):
         analysis = _Analysis()
         found = [diagnostic for node in group for diagnostic in analysis.visit(node)]
-        if group is nested:
-            found = [diagnostic for diagnostic in found if diagnostic.severity == "error"]
+        # Broadcasting was warned of as the step was built.
+        found = [d for d in found if d.severity == "error" or (d.kind == "dtype" and group is nodes)]
         announce(_reported(found, [output for node in group for output in node.outputs]))
 
 
@@ -137,7 +147,7 @@ def _example(leaf: Variable, example: Any) -> Variable:
     else:
         twin = placeholder_for_value(leaf, example if hasattr(example, "shape") else np.asarray(example))
     declared, shape = leaf.type.shape, twin.type.shape
-    if len(shape) != len(declared) or any(map(differ, shape, declared)):
+    if unequal(shape, declared):
         with inheriting(leaf.origin):
             raise GraphError(
                 f"{leaf.name or 'this input'} is declared {format_shape(declared)}, not {format_shape(shape)}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from labgraph.control.edits import retype_cause, retype_initial, with_shape
-from labgraph.control.facts import Facts
+from labgraph.control.facts import Facts, unequal
 from labgraph.control.scan_op import Scan
 from labgraph.control.states import holds
 from labgraph.control.widening import Cause, causes_of
@@ -35,14 +35,10 @@ def conflicts(op: Scan, facts: Facts) -> list[Diagnostic]:
     """The conflicts of a scan's own states."""
     states = list(map(_State, op.step.carries, op.step.next_carries))
     retyped = [state for state in states if state.carry.type.dtype != state.result.type.dtype]
-    reshaped = [state for state in states if _unequal(facts.shape(state.carry), facts.shape(state.result))]
+    reshaped = [state for state in states if unequal(facts.shape(state.carry), facts.shape(state.result))]
     found = [_dtype_conflict(op, state, _others(state, retyped, facts.retyped), facts) for state in retyped]
     facts.retyped |= {state.result: state.name for state in retyped}
     return found + [_shape_conflict(op, state, _others(state, reshaped, {}), facts) for state in reshaped]
-
-
-def _unequal(first: StaticShape, second: StaticShape) -> bool:
-    return len(first) != len(second) or any(map(differ, first, second))
 
 
 def _others(state: _State, states: Sequence[_State], earlier: Mapping[Variable, str]) -> dict[Variable, str]:

@@ -6,6 +6,12 @@ from labgraph.control.scan_op import Scan
 from labgraph.control.states import Literal
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import StaticShape
+from labgraph.tensor.lengths import differ
+
+
+def unequal(first: StaticShape, second: StaticShape) -> bool:
+    """Whether two shapes are known to differ."""
+    return len(first) != len(second) or any(map(differ, first, second))
 
 
 class Facts:

@@ -164,8 +164,6 @@ class Scan(Op):
 
     def run(self, values: Sequence[Array], step_function: StepFunction) -> list[Array]:
         """The loop in Python. `step_function(values, index)` maps `step.inputs` to `step.outputs`."""
-        from labgraph.control import step_faults
-
         step, n_steps = self.step, int(values[0])
         constants, carries, sequences = step.split_inputs(values[1:])
         if n_steps <= 0:
@@ -177,9 +175,13 @@ class Scan(Op):
             inner = [*constants, *carries, *(sequence[index, ...] for sequence in sequences)]
             following, stacked, terms, until = step.split_outputs(step_function(inner, index))
             if _shapes(following) != _shapes(carries):
-                raise step_faults.changed_state(self, inner, index)
+                from labgraph.control.step_faults import changed_state
+
+                raise changed_state(self, inner, index)
             if rows and _shapes(stacked) != _shapes(rows[0]):
-                raise step_faults.changed_output(self, rows[0], stacked, index)
+                from labgraph.control.step_faults import changed_output
+
+                raise changed_output(self, rows[0], stacked, index)
             carries = following
             if stacked:
                 rows.append(stacked)

@@ -12,7 +12,7 @@ from labgraph.control.scan_op import Step, split
 from labgraph.control.states import State, widened
 from labgraph.control.step_results import StepResults
 from labgraph.graph.errors import GraphError
-from labgraph.graph.nodes import Variable, next_serial
+from labgraph.graph.nodes import Constant, Variable, next_serial
 from labgraph.graph.traversal import close, placeholder, substitute
 from labgraph.graph.types import TensorType
 from labgraph.tensor.lengths import as_length
@@ -70,9 +70,16 @@ class Trace:
         next_carries += [widened(value, target) for target, value in results.updates.items()]
         carries, initials = list(chain(*self.carries)), list(chain(*self.initials))
         own = {*self.rows, *carries}
+
+        def is_outer(variable: Variable) -> bool:
+            if isinstance(variable, Constant):
+                # A gradient may be asked for with respect to one that was there before.
+                return variable.serial < self.start and variable.type.is_float
+            return variable not in own and (variable.serial < self.start or variable.owner is None)
+
         outputs, captured = close(
             [*next_carries, *stacks, *([] if results.until is None else [results.until])],
-            lambda v: v not in own and (v.serial < self.start or v.owner is None),
+            is_outer,
         )
         for target in results.updates:
             carries.append(captured.pop(target) if target in captured else placeholder(target))

@@ -52,14 +52,22 @@ def current_origin() -> Origin:
     return Origin(tuple(frames), "forward", _groups.get())
 
 
-@contextmanager
-def inheriting(origin: Origin | None) -> Iterator[None]:
-    """Give every node made in the block this origin. The rewrite and gradient drivers use it."""
-    token = _inherited.set(origin)
-    try:
-        yield
-    finally:
-        _inherited.reset(token)
+class inheriting:
+    """Give every node made in the block this origin. The rewrite and gradient drivers use it.
+
+    It is entered for each node, and a class does that faster than a generator.
+    """
+
+    __slots__ = ("origin", "token")
+
+    def __init__(self, origin: Origin | None) -> None:
+        self.origin = origin
+
+    def __enter__(self) -> None:
+        self.token = _inherited.set(self.origin)
+
+    def __exit__(self, *exception: object) -> None:
+        _inherited.reset(self.token)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from labgraph.graph.nodes import Constant, Node, Op, Variable
+from labgraph.graph.nodes import Node, Op, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
 from labgraph.graph.types import Array, TensorType
@@ -82,6 +82,6 @@ def close(
     def inputs(variable: Variable) -> Sequence[Variable]:
         return () if variable.owner is None or is_outer(variable) else variable.owner.inputs
 
-    outer = [v for v in postorder(outputs, inputs) if is_outer(v) and not isinstance(v, Constant)]
+    outer = [v for v in postorder(outputs, inputs) if is_outer(v)]
     captured = {variable: placeholder(variable, known=variable.known) for variable in outer}
     return substitute(outputs, captured), captured

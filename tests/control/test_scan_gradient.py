@@ -148,6 +148,12 @@ def test_with_respect_to_a_closures_intermediate(backend):
     assert_allclose([by_rate, by_log], [8, 24])
 
 
+def test_with_respect_to_a_constant_used_inside_and_outside(backend):
+    x, weight = T.dvector(), T.constant(np.array(2.0))
+    cost = lg.map(lambda v: v * weight, x)[0].sum() + weight
+    assert lg.function([x], lg.grad(cost, weight), **backend)([3.0, 4]) == 8
+
+
 def test_grad_inside_a_step(backend):
     def symbolic(start, k):
         return lg.scan(lambda q: q - 0.1 * lg.grad((k * q**4).sum(), q), outputs_info=start, n_steps=4)[

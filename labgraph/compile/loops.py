@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from labgraph.compile.lengths import Atom, Length, Shape
+from labgraph.compile.lengths import NO_COUNTERS, Atom, Length, Shape
 from labgraph.compile.values import EMISSIONS, Header, Value, in_order, make
 from labgraph.compile.views import real_axes, replaced, spread, squeeze, unsqueeze
 from labgraph.graph.postorder import postorder
@@ -77,6 +77,11 @@ def emissions_by_loop(roots: Iterable[Value]) -> dict[Value, list[Value]]:
         if value.kind in EMISSIONS:
             found.setdefault(value.arguments[0], []).append(value)
     return found
+
+
+def around(emissions: Iterable[Value]) -> frozenset[Atom]:
+    """The counters of the loops that a loop with these results lives in."""
+    return NO_COUNTERS.union(*(emission.free for emission in emissions))
 
 
 def inside(counter: Atom, roots: Iterable[Value]) -> list[Value]:

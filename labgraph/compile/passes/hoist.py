@@ -41,7 +41,8 @@ def hoist_from_steps(roots: Sequence[Value], target: Target) -> list[Value]:
             for loop, emissions in loops.emissions_by_loop(roots).items()
             if loop.detail.counter not in done and not loop.detail.parallel
         }
-        outermost = [loop for loop in ready if not loop.free & {other.detail.counter for other in ready}]
+        counters = {loop.detail.counter for loop in ready}
+        outermost = [loop for loop, emissions in ready.items() if not loops.around(emissions) & counters]
         if not outermost:
             return list(roots)
         replacements: dict[Value, Value] = {}
@@ -61,6 +62,7 @@ class _Hoisting:
     def __init__(self, loop: Value, emissions: Sequence[Value], target: Target) -> None:
         self.loop, self.emissions, self.target = loop, emissions, target
         self.counter: Atom = loop.detail.counter
+        self.scope = loops.around(emissions) | {self.counter}
         self.chunk_counter, self.step_counter = new_counter(), new_counter()
         self.body = loops.inside(self.counter, loops.step_results(loop, emissions))
         last = [e.arguments[1] for e in emissions if e.detail == "last"]
@@ -73,7 +75,7 @@ class _Hoisting:
         return [argument for argument in value.arguments if self.counter in argument.free]
 
     def _is_batchable(self, value: Value) -> bool:
-        if value.kind not in BATCHABLE or not value.free <= self.loop.free | {self.counter}:
+        if value.kind not in BATCHABLE or not value.free <= self.scope:
             return False
         index = value.detail if value.kind == "view" else value.detail.where if value.kind == "gather" else ()
         offsets = [entry.offset for entry in ((value.detail,) if value.kind == "ramp" else index)]

@@ -26,7 +26,7 @@ def reuse_forward_values(roots: Sequence[Value], target: Target) -> list[Value]:
         results = loops.step_results(loop, own)
         if (link := _forward_loop(loop, loops.inside(loop.detail.counter, results))) is not None:
             forward, shift = link
-            replacements |= _reuse(results, loop, forward, emissions[forward], shift)
+            replacements |= _reuse(own, loop, forward, emissions[forward], shift)
     return replace(roots, replacements)
 
 
@@ -48,9 +48,10 @@ def _forward_loop(loop: Value, body: Sequence[Value]) -> tuple[Value, Length] | 
 
 
 def _reuse(
-    results: Sequence[Value], loop: Value, forward: Value, emissions: Sequence[Value], shift: Length
+    own: Sequence[Value], loop: Value, forward: Value, emissions: Sequence[Value], shift: Length
 ) -> dict[Value, Value]:
     counter, forward_counter = loop.detail.counter, forward.detail.counter
+    results, scope = loops.step_results(loop, own), loops.around(own) | {counter}
     computed = set(loops.inside(forward_counter, loops.step_results(forward, emissions)))
     translate = Retimer(counter, forward_counter.length - shift, {})
     twins: dict[Value, Value] = {}
@@ -62,7 +63,7 @@ def _reuse(
             if twin in computed or twin.kind in VIRTUAL:
                 twins[value] = twin
     # The parts of an inner loop exist only while it runs.
-    whole = {v for v in twins if v.free <= loop.free | {counter} and v.kind not in ("loop", "branch")}
+    whole = {v for v in twins if v.free <= scope and v.kind not in ("loop", "branch")}
     reached = postorder(results, lambda v: v.arguments if counter in v.free and v not in whole else ())
     frontier = [value for value in reached if value in whole]
 

@@ -32,16 +32,19 @@ class Share(NamedTuple):
 def own_rows(roots: Sequence[Value], target: Target) -> list[Value]:
     """Puts each outermost loop inside a parallel one over blocks of rows, which never synchronise."""
     emissions = loops.emissions_by_loop(roots)
-    chunk_counters = {loop.detail.counter for loop in emissions if loop.detail.chunked and not loop.free}
+    chunk_counters = {
+        loop.detail.counter for loop, own in emissions.items() if loop.detail.chunked and not loops.around(own)
+    }
     replacements: dict[Value, Value] = {}
     for loop, own in emissions.items():
-        if loop.free <= chunk_counters and not (loop.detail.parallel or loop.detail.chunked):
+        if loops.around(own) <= chunk_counters and not (loop.detail.parallel or loop.detail.chunked):
             replacements |= _split(loop, own, target)
     return replace(roots, replacements)
 
 
 def _split(loop: Value, emissions: Sequence[Value], target: Target) -> dict[Value, Value]:
-    body = postorder(emissions, lambda value: [a for a in value.arguments if a is loop or a.free - loop.free])
+    around = loops.around(emissions)
+    body = postorder(emissions, lambda value: [a for a in value.arguments if a.kind == "loop" or a.free - around])
     shaped = loops.initials_of(loop) or [e.arguments[1] for e in emissions if e.kind == "stack"]
     lengths = dict.fromkeys(length for value in shaped for length in value.shape)
     for rows in sorted(lengths, key=lambda length: isinstance(length, int))[:2]:
@@ -57,16 +60,17 @@ def _split(loop: Value, emissions: Sequence[Value], target: Target) -> dict[Valu
 
 def _describe(loop: Value, emissions: Sequence[Value], body: Sequence[Value], rows: Length) -> RowLoop:
     steps = {value.detail.counter: value.detail.steps for value in body if value.kind == "loop"}
+    around = loops.around(emissions)
     work: Length = 0
     computed = [value for value in body if value.kind not in VIRTUAL | EMISSIONS]
     for value in computed:
         repeats = product(
-            steps[counter] for counter in value.free - loop.free if counter != loop.detail.counter
+            steps[counter] for counter in value.free - around if counter != loop.detail.counter
         )
         work = work + upper_bound(product(value.domain) * repeats) * (
             1 if value.kind == "contract" else MAP_WEIGHT
         )
-    weights = [a.base for v in body if v.kind == "contract" for a in v.arguments if a.free <= loop.free]
+    weights = [a.base for v in body if v.kind == "contract" for a in v.arguments if a.free <= around]
     return RowLoop(
         rows,
         upper_bound(loop.detail.steps),

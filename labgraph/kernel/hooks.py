@@ -20,8 +20,8 @@ from labgraph.widgets.locations import NotebookCell, notebook_cells
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
-# Other cell magics, such as %%time, may stand above ours.
-_MAGIC_LINE = re.compile(r"\s*(?:%%.*\n)*?%%labgraph(?!\S)(.*)")
+# Other cell magics, such as %%time, may stand above ours. %%capture runs the rest as a cell of its own.
+_MAGIC_LINE = re.compile(r"\s*(?:%%(?!capture).*\n)*?%%labgraph(?!\S)(.*)")
 
 
 class Hooks:

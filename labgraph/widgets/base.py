@@ -13,6 +13,7 @@ import traitlets
 from labgraph.widgets.locations import Json
 
 MIME_TYPE = "application/vnd.labgraph+json"
+MOST_OPEN = 64
 
 # anywidget sends its module again for every instance, so this one only fetches the shared bundle.
 _STUB = """
@@ -20,8 +21,9 @@ export default {
   async render(context) {
     const { model } = context;
     const bundle = await model.widget_manager.get_model(model.get("bundle").replace("IPY_MODEL_", ""));
-    bundle.views ??= import(URL.createObjectURL(new Blob([bundle.get("source")], { type: "text/javascript" })));
-    return (await bundle.views)[model.get("view")](context);
+    const code = () => new Blob([bundle.get("source")], { type: "text/javascript" });
+    bundle.labgraphViews ??= import(URL.createObjectURL(code()));
+    return (await bundle.labgraphViews)[model.get("view")](context);
   },
 };
 """
@@ -57,6 +59,12 @@ class View(anywidget.AnyWidget):
         super().__init__(bundle=_bundle(), **state)
         _keep(self)
 
+    def close(self) -> None:
+        """Close the layout too, which ipywidgets would hold for ever."""
+        if self.comm is not None:
+            self.layout.close()
+        super().close()
+
     def still(self) -> Json:
         """The MIME bundle that stands for the widget where it cannot run."""
         raise NotImplementedError
@@ -70,7 +78,6 @@ class View(anywidget.AnyWidget):
         return {**self.live(), **self.still()}, {}
 
 
-MOST_OPEN = 64
 _open: list[View] = []
 
 

@@ -73,7 +73,7 @@ def _row(document: Document, label: str, depth: int, nodes: Sequence[Node], note
         "label": label,
         "depth": depth,
         "notes": notes,
-        "items": [item.number for item in _items(document, nodes)],
+        "items": list(dict.fromkeys(item.as_written.number for item in _items(document, nodes))),
         "locations": list(map(document.locate, lines[:MOST_LINES])),
     }
 
@@ -93,7 +93,7 @@ def profile_json(document: Document, profile: Profile) -> Json:
         return {"label": label, "location": place, "time": time, "share": seconds / total}
 
     by_line = [
-        row("" if source else "other", source and document.locate(source), seconds)
+        row("" if source else "other", document.locate(source) if source else None, seconds)
         for source, seconds in profile.by_line()[:MOST_ROWS]
     ]
     by_kernel = [row(label, None, seconds) for label, _, seconds, _ in kernels[:MOST_ROWS]]

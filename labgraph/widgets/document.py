@@ -64,7 +64,7 @@ class Document:
 
     def numbers_by_origin(self) -> dict[tuple[Origin | None, bool], int]:
         """The number of each expression's result, by its origin and whether it is a leaf."""
-        return {(i.origin, i.kind in ("input", "shared")): i.number for i in self._flow.items}
+        return {(i.origin, i.kind in ("input", "shared")): i.as_written.number for i in self._flow.items}
 
     def add_trace(self, traced: Mapping[str, Any]) -> None:
         """Take the values of `f.trace`, which numbers namesakes from the outermost and last made."""
@@ -140,7 +140,11 @@ class Document:
         # The path ends at the state, through the edge that loops back.
         path += [item for item in self.items if item.name == diagnostic.state and item.next_state]
         numbers = [item.number for item in path]
-        return {**conflict(diagnostic), "guilty": guilty[0].number if guilty else None, "path": numbers}
+        return {
+            **conflict(diagnostic),
+            "guilty": guilty[0].as_written.number if guilty else None,
+            "path": numbers,
+        }
 
 
 def _guilty(diagnostic: Diagnostic) -> Sequence[Variable]:

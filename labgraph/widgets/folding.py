@@ -66,11 +66,7 @@ def _stages(items: Sequence[Item], shown: Sequence[Item], updated: Sequence[Item
     """The items that stand in the gradient's box, and those in the updates' box."""
 
     def needed(results: Sequence[Item], through_gradient: bool = True) -> set[Item]:
-        def sources(item: Item) -> list[Item]:
-            direct = [*item.producers, *item.next_state, *filter(None, [item.scan])]
-            return direct if through_gradient or not item.is_backward else []
-
-        return set(postorder(results, sources))
+        return set(postorder(results, lambda i: i.sources() if through_gradient or not i.is_backward else []))
 
     gradients = [item for item in items if item.is_backward]
     if not shown and not gradients:

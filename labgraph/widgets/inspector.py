@@ -34,12 +34,11 @@ views.showGraph(document.body, {graph});
 
 
 class Inspector(View):
-    """A graph to explore. `diagnostics` are the conflicts and warnings that it shows."""
+    """A graph to explore. It holds the drawing, and none of the variables or their values."""
 
     graph = traitlets.Dict().tag(sync=True)
 
     def __init__(self, document: Document) -> None:
-        self.diagnostics = [str(diagnostic) for diagnostic in document.diagnostics]
         self._marks = marks(document.diagnostics)
         super().__init__(view="inspector", graph=document.to_json())
 
@@ -118,7 +117,7 @@ def describe(
     shapes: Shapes | None = None,
     arguments: Sequence[Any] | None = None,
 ) -> Document:
-    """Check and fold graphs and functions together. The function that trains, or else the last, is compiled."""
+    """Check and fold graphs and functions. The one that trains, or else the last, is shown as compiled."""
     main = max(reversed(functions), key=lambda f: (f.profile is not None, f.trains), default=None)
     updates = [value for f in functions for target, value in f.updates.items() if not target.is_random_state]
     outputs = [*outputs, *(output for f in functions for output in f.outputs)]
@@ -126,7 +125,7 @@ def describe(
     document = Document(outputs, updates, control.check([*outputs, *updates], shapes=shapes), shapes)
     if main is not None:
         document.compiled = _compiled(document, main, shapes, arguments)
-        document.profile = main.profile and profile_json(document, main.profile)
+        document.profile = profile_json(document, main.profile) if main.profile else None
     return document
 
 

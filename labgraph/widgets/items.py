@@ -9,6 +9,8 @@ from labgraph.control.scan_op import Scan
 from labgraph.graph.naming import names_in
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.origin import Origin
+from labgraph.graph.postorder import postorder
+from labgraph.graph.source import syntax_of
 from labgraph.graph.traversal import leaves, toposort
 from labgraph.graph.types import TensorType
 from labgraph.tensor.elementwise import Cast
@@ -47,6 +49,15 @@ class Item:
         """Whether it is part of a derivative."""
         return self.origin is not None and self.origin.phase == "backward"
 
+    @property
+    def as_written(self) -> Item:
+        """The box of the one call that made this item among others, or else the item."""
+        return self.parent if self.parent is not None and self.parent.kind == "call" else self
+
+    def sources(self) -> list[Item]:
+        """What the item depends on directly, its scan's box included."""
+        return [*self.producers, *self.next_state, *filter(None, [self.scan])]
+
     def lineage(self) -> Iterator[Item]:
         """The item, then each box around it."""
         item: Item | None = self
@@ -72,10 +83,23 @@ class Flow:
         self.standing_for: dict[Variable, list[Item]] = {}
         self._types, self._required = types, {*required, *outputs}
         self._add_graph(outputs, {}, None)
+        self._prune(self.items_of([*required, *outputs]))
 
     def items_of(self, variables: Sequence[Variable]) -> list[Item]:
         """The items that stand for the variables, each once."""
         return _gathered(self.standing_for, variables)
+
+    def _prune(self, results: Sequence[Item]) -> None:
+        """Drop what served only for its shape, and a last step that says nothing beside its stack."""
+        stacked = {item.scan for item in results if item.label == "all steps"}
+        results = [
+            item for item in results if item.name or item.label != "last step" or item.scan not in stacked
+        ]
+        kept = set(
+            postorder([*results, *(item for item in self.items if item.kind == "state")], Item.sources)
+        )
+        self.items = [item for item in self.items if item in kept]
+        self.standing_for = {v: [i for i in items if i in kept] for v, items in self.standing_for.items()}
 
     def _add_graph(
         self, outputs: Sequence[Variable], scope: dict[Variable, list[Item]], scan: Item | None
@@ -170,10 +194,14 @@ def _passed_on(node: Node, scope: Mapping[Variable, list[Item]], is_named: bool)
     from_lengths = isinstance(node.op, Length) or not any(scope[variable] for variable in node.inputs)
     if from_lengths and not is_named and (not result.ndim or isinstance(node.op, MakeVector)):
         return []
-    settles = isinstance(node.op, Cast) and node.inputs[0].type.weak
-    if (settles or isinstance(node.op, SpecifyShape)) and not is_named:
+    if isinstance(node.op, Cast | SpecifyShape) and not is_named and not _was_written(node):
         return scope[node.inputs[0]]
     return None
+
+
+def _was_written(node: Node) -> bool:
+    syntax = syntax_of(node.origin) if node.origin.phase == "forward" else None
+    return syntax is not None and syntax.callee in ("astype", "cast")
 
 
 def _label(node: Node) -> str:

@@ -43,7 +43,7 @@ class MonitorView(View):
 
     address = traitlets.Unicode().tag(sync=True)
     progress = traitlets.Dict().tag(sync=True)
-    reports = traitlets.List().tag(sync=True)
+    reports = traitlets.List(traitlets.Dict()).tag(sync=True)
     graph = traitlets.Dict(None, allow_none=True).tag(sync=True)
 
     def __init__(self, runs: Monitor | Mapping[str, Monitor] | None = None) -> None:
@@ -188,9 +188,8 @@ def _summary(runs: Mapping[str, Monitor]) -> str:
     ]
     if len(monitors) == 1:
         (monitor,) = monitors
-        for name, group, _ in monitor.series():
-            values = monitor.curve(name, 2)[1] if group == "rate" else []
-            parts += [f"{values[-1]:,.0f} a second"] if len(values) and monitor.state == "running" else []
+        rates = [monitor.curve(name)[1][-1] for name, group, _ in monitor.series() if group == "rate"]
+        parts += [f"{rate:,.0f} a second" for rate in rates if monitor.state == "running"]
         parts += [f"rewound to call {to}" for _, to in monitor.rewinds[-1:]]
     reports = sum(monitor.report_count for monitor in monitors)
     return " · ".join(parts + [f"{reports} guard report{'s' * (reports > 1)}"] * bool(reports))

@@ -44,9 +44,10 @@ function diagnostics(notebook: Notebook, id: string, source: string, conflict: C
   return conflict.places.flatMap(({ location, note }) => {
     const range = location.cell === id && offsets(source, location);
     const message = note ? `${conflict.message}\n${note}` : conflict.message;
-    return range
-      ? [{ ...range, message, actions, severity: conflict.severity, markClass: "lg-underline" }]
-      : [];
+    const renderMessage = () =>
+      Object.assign(document.createElement("span"), { className: "lg-message", textContent: message });
+    const look = { severity: conflict.severity, markClass: "lg-underline", renderMessage };
+    return range ? [{ ...range, ...look, message, actions }] : [];
   });
 }
 

@@ -7,6 +7,8 @@ const TARGET = "labgraph.monitor";
 
 interface Comm {
   commsOverSubshells: string;
+  subshellStarted: Promise<void>;
+  isDisposed: boolean;
   open(data: object): unknown;
   send(data: object): unknown;
 }
@@ -16,7 +18,7 @@ interface Kernel {
   createComm(target: string): Comm;
 }
 
-const comms = new WeakMap<Kernel, Comm>();
+const channels = new WeakMap<Kernel, { comm: Comm; opened: Promise<unknown> }>();
 
 function kernelOf(model: AnyModel): Kernel | undefined {
   return (model.widget_manager as { kernel?: Kernel }).kernel;
@@ -27,15 +29,15 @@ export function reachesBusyKernel(model: AnyModel): boolean {
   return Boolean(kernelOf(model)?.supportsSubshells);
 }
 
-export function send(model: AnyModel, command: Command): void {
+export async function send(model: AnyModel, command: Command): Promise<void> {
   if (!reachesBusyKernel(model)) return model.send(command);
   const kernel = kernelOf(model)!;
-  let comm = comms.get(kernel);
-  if (!comm || (comm as { isDisposed?: boolean }).isDisposed) {
-    comm = kernel.createComm(TARGET);
+  if (channels.get(kernel)?.comm.isDisposed ?? true) {
+    const comm = kernel.createComm(TARGET);
     comm.commsOverSubshells = "perCommTarget";
-    comm.open({});
-    comms.set(kernel, comm);
+    channels.set(kernel, { comm, opened: comm.subshellStarted.then(() => comm.open({})) });
   }
+  const { comm, opened } = channels.get(kernel)!;
+  await opened;
   comm.send({ ...command, monitor: model.get("address") });
 }

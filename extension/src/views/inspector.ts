@@ -119,6 +119,11 @@ export class Inspector {
     );
   }
 
+  private asWritten(item: number): number {
+    const { parent } = this.graph.items[item];
+    return parent !== null && this.graph.items[parent].kind === "call" ? parent : item;
+  }
+
   /** Whole names come first, then parts of names, then operations. */
   private find(): void {
     const query = this.search.value.trim().toLowerCase();
@@ -128,9 +133,11 @@ export class Inspector {
       const rank = [name === query, name?.includes(query), item.label.toLowerCase().includes(query)].indexOf(
         true,
       );
-      if (query && index > 0 && rank >= 0) ranked[rank].push(index);
+      // A box has the name of its result, which is the one to find.
+      const isTwin = index in this.graph.sheets && (item.kind === "statement" || item.kind === "call");
+      if (query && index > 0 && rank >= 0 && !isTwin) ranked[rank].push(this.asWritten(index));
     });
-    this.matches = ranked.flat();
+    this.matches = [...new Set(ranked.flat())];
     if (this.matches.length) this.goTo(this.matches[0]);
     else this.select(null);
   }

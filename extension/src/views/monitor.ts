@@ -69,7 +69,7 @@ export class Monitor {
   }
 
   private send(command: Command): void {
-    send(this.model, command);
+    void send(this.model, command);
   }
 
   private draw(): void {

@@ -65,9 +65,13 @@ export class Plot {
   }
 
   private options(chart: Chart, logarithmic: boolean, smoothed: boolean): uPlot.Options {
-    const series: uPlot.Series[] = [{ label: this.abscissa }];
-    const value = (_: uPlot, shown: number | null) =>
-      shown === null ? "" : format(logarithmic ? 10 ** shown : shown);
+    const series: uPlot.Series[] = [
+      { label: this.abscissa, value: (plot, call) => call ?? plot.data[0].at(-1) ?? "" },
+    ];
+    const text = (shown?: number | null) => (shown == null ? "" : format(logarithmic ? 10 ** shown : shown));
+    // With no pointer over the chart, the legend gives the latest values.
+    const value = (plot: uPlot, shown: number | null, column: number, row: number | null) =>
+      text(row === null ? [...plot.data[column]].findLast((point) => point != null) : shown);
     chart.lines.forEach((line, index) => {
       const stroke = COLOURS[index % COLOURS.length];
       const dash = DASHES[Math.floor(index / COLOURS.length) % DASHES.length];
@@ -103,7 +107,7 @@ export class Plot {
           size: 24,
           incrs: [...Array(12).keys()].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power)),
         },
-        { ...axis, size: 58, values: (plot, ticks) => ticks.map((tick) => value(plot, tick)) },
+        { ...axis, size: 58, values: (_, ticks) => ticks.map(text) },
       ],
       cursor: { y: false, points: { show: false } },
       hooks: { setSelect: [() => (this.zoomed = true)], draw: [(plot) => this.placeMarks(plot)] },

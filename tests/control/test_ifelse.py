@@ -42,7 +42,7 @@ def test_a_python_operation_in_the_other_branch_is_never_called(backend):
     assert f(-1.0) == [-3, 3]
     assert calls == []
     assert_allclose(f(2.0), [np.sin(2), 2 * np.cos(2)])
-    assert len(calls) == 1
+    assert set(map(float, calls)) == {2}
 
 
 def test_shapes_need_not_fit_in_the_branch_that_is_not_taken(backend):

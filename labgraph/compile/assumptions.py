@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from labgraph.compile.lengths import Atom, Length, Polynomial, substitute, upper_bound
+from labgraph.compile.lengths import Atom, Length, Polynomial, atoms_of, evaluate, substitute
 
 THREADS = Atom("length", "threads")
 
@@ -23,37 +23,37 @@ class Assumptions:
     """
 
     def __init__(self, threads: int, call_size: int) -> None:
-        self.actual: dict[Atom, int] = {THREADS: threads}
-        self.conditions: dict[str, None] = {}
+        self.conditions: dict[tuple[Length, str], None] = {}
         self.ties: dict[Atom, Length] = {}
-        self._typical: dict[Atom, int] = {}
-        self._estimates: dict[Length, int] = {}
+        self._actual: dict[Atom, int] = {THREADS: threads}
+        self._typical: dict[Atom, int] = {THREADS: threads}
         self._floor = 1 if call_size >= LARGE_CALL else TYPICAL_LENGTH
 
     def symbol(self, kind: str, text: str, value: int) -> Length:
         """The length that `text` reads from a call, and that is `value` in this one."""
         atom = Atom(kind, text)
-        self.actual[atom] = value
+        self._actual[atom] = value
+        self._typical.setdefault(atom, max(value, self._floor) if kind == "length" else value)
         return self._resolved(atom.length)
 
     def value(self, length: Length) -> int:
         """The length in this call. Whatever is decided from it needs a condition."""
-        value = substitute(length, self.actual.get)
-        assert isinstance(value, int)
-        return value
+        return length if isinstance(length, int) else evaluate(length, self._actual)
 
     def at_least(self, first: Length, second: Length) -> bool:
         difference = first - second
         answer = self.value(difference) >= 0
         if not isinstance(difference, int):
-            self.conditions[f"{difference} {'>=' if answer else '<'} 0"] = None
+            self.conditions[difference, ">=" if answer else "<"] = None
         return answer
 
     def equal(self, first: Length, second: Length) -> bool:
+        if first == second:
+            return True
         difference = self._resolved(first - second)
         answer = self.value(difference) == 0
         if not isinstance(difference, int):
-            self.conditions[f"{difference} {'==' if answer else '!='} 0"] = None
+            self.conditions[difference, "==" if answer else "!="] = None
             if answer:
                 self._tie(difference)
         return answer
@@ -66,37 +66,30 @@ class Assumptions:
         """A typical value, for choices that affect speed alone."""
         if isinstance(length, int):
             return length
-        if length not in self._estimates:
-            value = substitute(upper_bound(length), self._typical_value)
-            assert isinstance(value, int)
-            self._estimates[length] = value
-        return self._estimates[length]
+        try:
+            return evaluate(length, self._typical)
+        except ZeroDivisionError:
+            # The conditions keep a divisor positive in real calls, but not at typical lengths.
+            return self.value(length)
 
     def classify(self, length: Length) -> None:
         """Give tiny values of a state's length a build of their own, since they want another schedule."""
-        if isinstance(length, Polynomial) and length.atom in self.actual and length.atom is not None:
-            actual = self.actual[length.atom]
+        if isinstance(length, Polynomial) and (atom := length.atom) is not None and atom.kind == "length":
             tiny = not self.at_least(length, TINY_LENGTH)
-            self._typical[length.atom] = max(actual, 1 if tiny else TYPICAL_LENGTH)
-
-    def _typical_value(self, atom: Atom) -> int | None:
-        if atom == THREADS:
-            return self.actual[atom]
-        if atom in self.actual:
-            return self._typical.get(atom, max(self.actual[atom], self._floor))
-        return 0 if atom.kind == "counter" else None
+            self._typical[atom] = max(self._actual[atom], 1 if tiny else TYPICAL_LENGTH)
 
     def _resolved(self, length: Length) -> Length:
-        def tied(atom: Atom) -> Length | None:
-            return self._resolved(self.ties[atom]) if atom in self.ties else None
-
-        return substitute(length, tied) if self.ties else length
+        if isinstance(length, int) or not any(a.arguments or a in self.ties for a in atoms_of(length)):
+            return length
+        return substitute(length, self.ties)
 
     def _tie(self, zero: Polynomial) -> None:
         """Solve `zero == 0` for one symbol, if it stands alone in a term."""
         for monomial, factor in reversed(zero.terms.items()):
-            if len(monomial) == 1 and abs(factor) == 1 and monomial[0] in self.actual:
-                rest = monomial[0].length - zero * factor
-                if monomial[0].text not in str(rest):
-                    self.ties[monomial[0]] = rest
+            if len(monomial) == 1 and abs(factor) == 1 and not monomial[0].arguments:
+                (symbol,) = monomial
+                rest = symbol.length - zero * factor
+                if substitute(rest, {symbol: self._actual[symbol]}) == rest:
+                    self.ties = {tied: substitute(own, {symbol: rest}) for tied, own in self.ties.items()}
+                    self.ties[symbol] = rest
                     return

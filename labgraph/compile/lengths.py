@@ -1,15 +1,31 @@
-"""Lengths, offsets and strides that are only known when a call is planned, as integer polynomials."""
+"""Lengths, offsets and strides that are only known when a call is planned, as integer polynomials.
+
+Equal atoms and equal polynomials are one object, so comparing and hashing them costs nothing.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
+import hashlib
+import threading
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from functools import lru_cache
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 Length: TypeAlias = "int | Polynomial"
 Shape: TypeAlias = "tuple[Length, ...]"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 
 NO_COUNTERS: frozenset[Atom] = frozenset()
+remembered = lru_cache(maxsize=4096)
+
+_interned: WeakValueDictionary[tuple[type, str], Any] = WeakValueDictionary()
+_interning = threading.RLock()
+
+
+def _intern(candidate: Atom | Polynomial) -> Any:
+    with _interning:
+        return _interned.setdefault((type(candidate), candidate.text), candidate)
 
 
 def _extent(start: int, block: int, total: int) -> int:
@@ -28,22 +44,26 @@ FUNCTIONS: dict[str, Callable[..., int]] = {
 class Atom:
     """A factor of a polynomial: a `length`, a signed `integer`, a loop `counter`, or one of FUNCTIONS.
 
-    `text` is Python source for its value, and is also its identity.
+    `text` is its identity, and Python source for its value. A function's is a short name for its
+    `definition`, so that nested lengths do not spell each other out.
     """
 
-    __slots__ = ("arguments", "counters", "kind", "text")
+    __slots__ = ("__weakref__", "arguments", "counters", "definition", "kind", "text")
+    kind: str
+    text: str
+    definition: str
+    arguments: Shape
+    counters: frozenset[Atom]
 
-    def __init__(self, kind: str, text: str, arguments: Shape = ()) -> None:
-        self.kind = kind
-        self.text = text
-        self.arguments = arguments
-        self.counters: frozenset[Atom] = frozenset([self]) if kind == "counter" else counters_in(arguments)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Atom) and self.text == other.text
-
-    def __hash__(self) -> int:
-        return hash(self.text)
+    def __new__(cls, kind: str, definition: str, arguments: Shape = ()) -> Atom:
+        self = super().__new__(cls)
+        self.kind, self.definition, self.arguments = kind, definition, arguments
+        self.text = definition
+        if arguments:
+            self.text = f"{kind}_{hashlib.blake2b(definition.encode(), digest_size=8).hexdigest()}"
+        self.counters = frozenset([self]) if kind == "counter" else counters_in(arguments)
+        atom: Atom = _intern(self)
+        return atom
 
     def __lt__(self, other: Atom) -> bool:
         return self.text < other.text
@@ -53,21 +73,27 @@ class Atom:
 
     @property
     def length(self) -> Polynomial:
-        return Polynomial({(self,): 1})
+        return _alone(self)
 
 
 class Polynomial:
     """A sum of products of atoms. One that is constant is always a plain `int` instead."""
 
-    __slots__ = ("counters", "terms", "text")
+    __slots__ = ("__weakref__", "counters", "terms", "text")
+    terms: dict[Monomial, int]
+    text: str
+    counters: frozenset[Atom]
 
-    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+    def __new__(cls, terms: Mapping[Monomial, int]) -> Polynomial:
+        self = super().__new__(cls)
         self.terms = dict(sorted(terms.items()))
         self.counters = NO_COUNTERS.union(*[atom.counters for monomial in terms for atom in monomial])
         self.text = " + ".join(
             "*".join([str(factor)] * (factor != 1 or not monomial) + [atom.text for atom in monomial])
             for monomial, factor in self.terms.items()
         )
+        polynomial: Polynomial = _intern(self)
+        return polynomial
 
     @property
     def atom(self) -> Atom | None:
@@ -75,32 +101,14 @@ class Polynomial:
         ((monomial, factor), *others) = self.terms.items()
         return monomial[0] if len(monomial) == 1 and factor == 1 and not others else None
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Polynomial) and self.text == other.text
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
     def __repr__(self) -> str:
         return self.text
 
     def __add__(self, other: Length) -> Length:
-        if isinstance(other, int) and not other:
-            return self
-        terms = dict(self.terms)
-        for monomial, factor in terms_of(other).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
-        return _normalized(terms)
+        return self if other == 0 else _add(self, other)
 
     def __mul__(self, other: Length) -> Length:
-        if isinstance(other, int) and other in (0, 1):
-            return self if other else 0
-        terms: dict[Monomial, int] = {}
-        for left, left_factor in self.terms.items():
-            for right, right_factor in terms_of(other).items():
-                monomial = tuple(sorted(left + right))
-                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
-        return _normalized(terms)
+        return self if other == 1 else _multiply(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -115,8 +123,35 @@ class Polynomial:
         return -self + other
 
 
+@remembered
+def _alone(atom: Atom) -> Polynomial:
+    return Polynomial({(atom,): 1})
+
+
+@remembered
+def _add(first: Polynomial, second: Length) -> Length:
+    terms = dict(first.terms)
+    for monomial, factor in terms_of(second).items():
+        terms[monomial] = terms.get(monomial, 0) + factor
+    return _normalized(terms)
+
+
+@remembered
+def _multiply(first: Polynomial, second: Length) -> Length:
+    terms: dict[Monomial, int] = {}
+    for left, left_factor in first.terms.items():
+        for right, right_factor in terms_of(second).items():
+            monomial = tuple(sorted(left + right))
+            terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
+    return _normalized(terms)
+
+
 def terms_of(length: Length) -> Mapping[Monomial, int]:
     return {(): length} if isinstance(length, int) else length.terms
+
+
+def atoms_of(length: Length) -> list[Atom]:
+    return [atom for monomial in terms_of(length) for atom in monomial]
 
 
 def _normalized(terms: dict[Monomial, int]) -> Length:
@@ -129,6 +164,7 @@ def counters_in(lengths: Iterable[Length]) -> frozenset[Atom]:
     return NO_COUNTERS.union(*[length.counters for length in lengths if not isinstance(length, int)])
 
 
+@remembered
 def call(function: str, *arguments: Length) -> Length:
     """One of FUNCTIONS, folded where its arguments are constant."""
     if all(isinstance(argument, int) for argument in arguments):
@@ -144,6 +180,7 @@ def maximum(first: Length, second: Length) -> Length:
     return first if first == second else call("max", first, second)
 
 
+@remembered
 def quotient(dividend: Length, divisor: Length) -> Length:
     """Floor division by a positive length, exact where every term holds the divisor."""
     ((atoms, scale), *others) = terms_of(divisor).items()
@@ -170,32 +207,52 @@ def product(lengths: Iterable[Length]) -> Length:
     return result
 
 
-def substitute(length: Length, replace: Callable[[Atom], Length | None]) -> Length:
-    """The length with each atom that `replace` answers for replaced, inside functions too."""
+def _with_atoms(length: Length, value_of: Callable[[Atom], Length]) -> Length:
+    total: Length = 0
+    for monomial, factor in terms_of(length).items():
+        total = total + product(map(value_of, monomial)) * factor
+    return total
+
+
+def substitute(length: Length, replacements: Mapping[Atom, Length]) -> Length:
+    """The length with atoms replaced, inside functions too."""
     if isinstance(length, int):
         return length
-    total: Length = 0
-    for monomial, factor in length.terms.items():
-        term: Length = factor
+    known = dict(replacements)
+
+    def value_of(atom: Atom) -> Length:
+        if atom.arguments and atom not in known:
+            known[atom] = call(atom.kind, *(_with_atoms(argument, value_of) for argument in atom.arguments))
+        return known.get(atom, atom.length)
+
+    return _with_atoms(length, value_of)
+
+
+def evaluate(length: Length, values: MutableMapping[Atom, int]) -> int:
+    """The length's value, with each counter at 0. The values of functions are added to the mapping."""
+    total = 0
+    for monomial, term in terms_of(length).items():
         for atom in monomial:
-            value = replace(atom)
-            if value is None and atom.arguments:
-                value = call(atom.kind, *(substitute(argument, replace) for argument in atom.arguments))
-            term = term * (atom.length if value is None else value)
-        total = total + term
+            if atom.arguments and atom not in values:
+                values[atom] = FUNCTIONS[atom.kind](*(evaluate(own, values) for own in atom.arguments))
+            term *= 0 if atom.kind == "counter" else values[atom]
+        total += term
     return total
 
 
 def upper_bound(length: Length) -> Length:
     """The largest that a size gets in any block of the loops around it."""
+    return length if isinstance(length, int) or not length.counters else _upper_bound(length)
 
-    def bound(atom: Atom) -> Length | None:
-        if atom.kind != "extent":
-            return None
-        _, block, total = atom.arguments
-        return minimum(upper_bound(block), upper_bound(total))
 
-    return length if isinstance(length, int) or not length.counters else substitute(length, bound)
+@remembered
+def _upper_bound(length: Polynomial) -> Length:
+    def bound(atom: Atom) -> Length:
+        if atom.kind == "extent":
+            return minimum(*map(upper_bound, atom.arguments[1:]))
+        return call(atom.kind, *map(upper_bound, atom.arguments)) if atom.arguments else atom.length
+
+    return _with_atoms(length, bound)
 
 
 def never_negative(length: Length) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from labgraph.compile.assumptions import Assumptions
-from labgraph.compile.lengths import FUNCTIONS, Atom, Length, Shape, terms_of
+from labgraph.compile.lengths import FUNCTIONS, Atom, Length, Shape, atoms_of, remembered, terms_of
 
 # (threads, signature) -> (the table of lengths, the outputs' shapes), or None if the build does not apply.
 Planner = Callable[[int, Sequence[Any]], tuple[list[int], list[tuple[int, ...]]] | None]
@@ -25,29 +25,38 @@ class Table:
     """The int64 values that Python computes once for each signature, and that generated code reads."""
 
     def __init__(self) -> None:
-        self.entries: list[str] = []
-        self._positions: dict[str, int] = {}
+        self._positions: dict[tuple[int | None, Length], int] = {}
 
     def position(self, length: Length) -> int:
         """Where generated code finds a length that depends on no counter."""
-        return self._add(str(length))
+        return self._positions.setdefault((None, length), len(self._positions))
 
     def running_sum(self, previous: int, length: Length) -> int:
         """The position of an earlier entry plus a length, so that n offsets cost n additions."""
-        return self._add(f"table[{previous}] + {length}")
-
-    def _add(self, text: str) -> int:
-        if text not in self._positions:
-            self._positions[text] = len(self.entries)
-            self.entries.append(text)
-        return self._positions[text]
+        return self._positions.setdefault((previous, length), len(self._positions))
 
     def source(self, assumptions: Assumptions, shapes: Sequence[Shape]) -> str:
         """Python source for the planner. It holds only numbers and names of our own."""
-        lines = ["def plan(threads, call):"]
-        lines += [f"    if not {condition}: return None" for condition in assumptions.conditions]
-        lines += ["    table = []", *(f"    table.append({entry})" for entry in self.entries)]
-        return "\n".join([*lines, f"    return table, {list(shapes)}"])
+        lines: list[str] = []
+        defined: set[Atom] = set()
+
+        def spelled(length: Length) -> Length:
+            """Defines the functions in a length just before their first use, after the conditions on them."""
+            for atom in atoms_of(length):
+                if atom.arguments and atom not in defined:
+                    defined.add(atom)
+                    for argument in atom.arguments:
+                        spelled(argument)
+                    lines.append(f"{atom.text} = {atom.definition}")
+            return length
+
+        for length, comparison in assumptions.conditions:
+            lines.append(f"if not {spelled(length)} {comparison} 0: return None")
+        lines.append("table = []")
+        for previous, length in self._positions:
+            lines.append(f"table.append({'' if previous is None else f'table[{previous}] + '}{spelled(length)})")
+        lines.append(f"return table, {[tuple(map(spelled, shape)) for shape in shapes]}")
+        return "\n    ".join(["def plan(threads, call):", *lines])
 
 
 def load_planner(source: str) -> Planner:
@@ -57,6 +66,7 @@ def load_planner(source: str) -> Planner:
     return planner
 
 
+@remembered
 def split_by_counters(length: Length) -> list[tuple[Length, tuple[Atom, ...]]]:
     """The length as a sum of terms: a factor that the table can hold, times atoms that need counters."""
     terms: dict[tuple[Atom, ...], Length] = {}

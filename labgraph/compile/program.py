@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from labgraph.compile.assumptions import Assumptions
@@ -115,6 +116,10 @@ class Map(Statement):
 
     def scalars(self) -> list[Scalar]:
         """The body, operands first."""
+        return self._scalars
+
+    @cached_property
+    def _scalars(self) -> list[Scalar]:
         return in_order(s for store in self.stores for s in (store.value, store.extra) if s is not None)
 
     def reads(self) -> Iterable[View]:

@@ -72,7 +72,7 @@ class Retimer:
     def __init__(self, counter: Atom, position: Length, given: Mapping[Value, Value]) -> None:
         self.counter = counter
         self.copies = dict(given)
-        self._replacement = {counter: position}.get
+        self._replacement = {counter: position}
 
     def __call__(self, root: Value) -> Value:
         for value in postorder(self._pending([root]), lambda value: self._pending(value.arguments)):

@@ -83,7 +83,7 @@ class _Hoisting:
 
     def _slope(self, offset: Length) -> Length | None:
         """How much an offset grows with each step, if that is the same for all of them."""
-        slope = substitute(offset, {self.counter: self.counter.length + 1}.get) - offset
+        slope = substitute(offset, {self.counter: self.counter.length + 1}) - offset
         return slope if isinstance(slope, int) or self.counter not in slope.counters else None
 
     def _is_narrow(self, value: Value) -> bool:
@@ -253,7 +253,7 @@ class _Hoisting:
             slope = self._slope(entry.offset)
             assert slope is not None
             entries.append(
-                Affine(substitute(entry.offset, {self.counter: self.start}.get), (slope, *entry.steps))
+                Affine(substitute(entry.offset, {self.counter: self.start}), (slope, *entry.steps))
             )
         return tuple(entries)
 

@@ -51,6 +51,8 @@ class Operators:
     name: str | None
     # What `bool` answers. Only `==` and `!=` between two variables set it, to a test of identity.
     truth: bool | None = None
+    # What `x == 0` or `x != 0` would answer as a test of identity, which is how Theano reads them.
+    identity_truth: bool | None = None
 
     @property
     def dtype(self) -> str:
@@ -61,6 +63,11 @@ class Operators:
     def ndim(self) -> int:
         """The number of axes."""
         return len(self.type.shape)
+
+    @property
+    def broadcastable(self) -> tuple[bool, ...]:
+        """Which axes are declared to have length 1."""
+        return self.type.broadcastable
 
     @property
     def shape(self) -> Variable:
@@ -104,7 +111,7 @@ class Operators:
     __round__ = round = _method("round")
     __getitem__ = _method("getitem")
 
-    astype, copy, clip = _method("cast"), _method("positive"), _method("clip")
+    astype, clip, fill = _method("cast"), _method("clip"), _method("full_like")
     sum, prod, mean = _method("sum"), _method("prod"), _method("mean")
     var, std, norm = _method("var"), _method("std"), _method("norm")
     max, min, ptp = _method("max"), _method("min"), _method("ptp")
@@ -119,7 +126,26 @@ class Operators:
     choose, nonzero = _method("choose"), _method("nonzero")
     zeros_like, ones_like = _method("zeros_like"), _method("ones_like")
     exp, log, sqrt, tanh = _method("exp"), _method("log"), _method("sqrt"), _method("tanh")
+    exp2, expm1, log1p = _method("exp2"), _method("expm1"), _method("log1p")
+    log2, log10 = _method("log2"), _method("log10")
+    sin, cos, tan = _method("sin"), _method("cos"), _method("tan")
+    sinh, cosh = _method("sinh"), _method("cosh")
+    arcsin, arccos, arctan = _method("arcsin"), _method("arccos"), _method("arctan")
+    arcsinh, arccosh, arctanh = _method("arcsinh"), _method("arccosh"), _method("arctanh")
+    floor, ceil, trunc = _method("floor"), _method("ceil"), _method("trunc")
+    deg2rad, rad2deg = _method("deg2rad"), _method("rad2deg")
+    nonzero_values = _method("nonzero_values")
     set, inc = _method("set_subtensor"), _method("inc_subtensor")
+
+    def copy(self, name: str | None = None) -> Variable:
+        """Another variable with the same value."""
+        result = _operation("positive")(self)
+        result.name = name
+        return result
+
+    def transfer(self, target: str) -> Variable:
+        """A copy. A function runs on one device, so Theano's transfers have nothing to do."""
+        return self.copy()
 
     def reshape(self, *shape: Any, ndim: int | None = None) -> Variable:
         """The same elements in another shape, given as one sequence or as separate lengths."""

@@ -66,6 +66,14 @@ from labgraph.tensor.convolution import (
     conv_transpose2d,
     conv_transpose3d,
 )
+from labgraph.tensor.coordinates import (
+    inverse_permutation,
+    mgrid,
+    ogrid,
+    permute_row_elements,
+    ravel_multi_index,
+    unravel_index,
+)
 from labgraph.tensor.creation import (
     alloc,
     arange,
@@ -86,6 +94,7 @@ from labgraph.tensor.creation import (
 from labgraph.tensor.diagonals import diag, diag_embed, diagonal, fill_diagonal, trace, tril, triu
 from labgraph.tensor.digits import bitwise_count, frexp, gcd, lcm, ldexp, modf, nextafter, spacing
 from labgraph.tensor.exponentials import log_softmax, logsumexp, softmax
+from labgraph.tensor.images import local_conv2d, upsample_linear
 from labgraph.tensor.indexing import (
     compress,
     flatnonzero,
@@ -93,6 +102,7 @@ from labgraph.tensor.indexing import (
     getitem,
     inc_subtensor,
     nonzero,
+    nonzero_values,
     set_subtensor,
     take,
     take_along_axis,
@@ -201,6 +211,7 @@ from labgraph.tensor.shapes import (
     unbroadcast,
 )
 from labgraph.tensor.sorting import argsort, median, quantile, searchsorted, sort, top_k, unique
+from labgraph.tensor.special import chi2sf, gammainc, gammaincc, i0, i1, iv, j0, j1, jv
 from labgraph.tensor.statistics import (
     allclose,
     average,

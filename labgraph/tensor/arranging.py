@@ -12,7 +12,7 @@ from labgraph.tensor import reductions
 from labgraph.tensor.arithmetic import clip, maximum, minimum
 from labgraph.tensor.indexing import flip, nonzero, take
 from labgraph.tensor.inputs import Value, as_variable
-from labgraph.tensor.joins import stack
+from labgraph.tensor.joins import Concatenate, stack
 from labgraph.tensor.lengths import (
     Axes,
     as_length,
@@ -144,7 +144,9 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", constant_values: Any =
                 result = pad_with(result, [(nothing, after), *untouched], fills[axis][1])
             elif before.known != 0 or after.known != 0:
                 length = length_of(x, axis)
-                result = take(result, _SOURCES[mode](Iota()(before + length + after) - before, length), axis)
+                outside = Iota()(before) - before, Iota()(after) + length
+                head, tail = (take(result, _SOURCES[mode](places, length), axis) for places in outside)
+                result = Concatenate(axis)(head, result, tail)
     return +x if result is x else result
 
 
@@ -158,7 +160,13 @@ def roll(x: Value, shift: Value, axis: Axes = None) -> Variable:
     count = max(len(shifts), len(axes))
     for distance, place in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
         length = length_of(x, place)
-        x = take(x, Iota()(length) - distance % maximum(length, 1), place)
+        moved = distance % maximum(length, 1)
+        if distance.known is None:
+            # Slices whose lengths depend on data would end a native region.
+            x = take(x, Iota()(length) - moved, place)
+        else:
+            pieces = slice_axis(x, place, length - moved), slice_axis(x, place, None, length - moved)
+            x = SpecifyShape()(Concatenate(place)(*pieces), *lengths_of(x))
     return x
 
 

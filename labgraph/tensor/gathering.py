@@ -95,4 +95,9 @@ class Nonzero(Op):
         mask, expected = values[0], tuple(map(int, values[1:]))
         if expected and mask.shape != expected:
             raise IndexError(f"a mask of shape {mask.shape} cannot index axes of shape {expected}")
-        return list(np.nonzero(mask))
+        # This is several times faster than np.nonzero on more than one axis.
+        positions = [np.flatnonzero(mask)]
+        for length in mask.shape[:0:-1]:
+            outer = positions[0] // max(length, 1)
+            positions[:1] = outer, positions[0] - outer * length
+        return positions

@@ -305,9 +305,15 @@ def take_along_axis(x: Value, indices: Value, axis: int | None = -1) -> Variable
     return getitem(x, tuple(indices if place == axis else positions(x, place) for place in range(x.ndim)))
 
 
-def nonzero(x: Value) -> tuple[Variable, ...]:
+def nonzero(x: Value, return_matrix: bool = False) -> Any:
     """The positions of the non-zero elements, a vector for each axis. Finding them ends a native region."""
-    return Node(Nonzero(), [convert(atleast_1d(x), Precision("bool"))]).outputs
+    vectors = Node(Nonzero(), [convert(atleast_1d(x), Precision("bool"))]).outputs
+    return as_variable(vectors) if return_matrix else vectors
+
+
+def nonzero_values(x: Value) -> Variable:
+    """The non-zero elements of `x`, as a vector."""
+    return take(x, flatnonzero(x))
 
 
 def flatnonzero(x: Value) -> Variable:

@@ -142,7 +142,9 @@ def compare(x: Variable, other: Any, same: bool) -> Any:
             as_variable(other)
         except (TypeError, ValueError):
             return NotImplemented
-        return function(x, other)
+        result = function(x, other)
+        result.identity_truth = not same
+        return result
     truth = (x is other) == same
     try:
         result = function(x, other)

@@ -201,13 +201,21 @@ def _accumulator(x: Value, dtype: Any) -> Variable:
     return x if x.type.is_float else convert(x, Precision("uint64") if x.type.dtype in UNSIGNED else INDEX)
 
 
-def sum(x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Variable:
-    """The sum over some axes, or all. Integers and booleans are summed in 64 bits."""
+def sum(
+    x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
+) -> Variable:
+    """The sum over some axes, or all, computed in `acc_dtype`. Integers and booleans are summed in 64 bits."""
+    if acc_dtype is not None:
+        return sum(x, axis, acc_dtype, keepdims).astype(_accumulator(x, dtype).dtype)
     return _reduce("sum", _accumulator(x, dtype), axis, keepdims)
 
 
-def prod(x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Variable:
-    """The product over some axes, or all."""
+def prod(
+    x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
+) -> Variable:
+    """The product over some axes, or all, computed in `acc_dtype`."""
+    if acc_dtype is not None:
+        return prod(x, axis, acc_dtype, keepdims).astype(_accumulator(x, dtype).dtype)
     x = _accumulator(x, dtype)
     if is_shape_vector(x) and normalize_axes(axis, x) and not keepdims:
         return +product(entries(x) or [])

@@ -11,16 +11,16 @@ from labgraph.graph.types import FLOATS, TensorType
 from labgraph.tensor import reductions
 from labgraph.tensor.arithmetic import floor, minimum, sqrt, square
 from labgraph.tensor.composite import Composite
-from labgraph.tensor.lengths import as_length, known_shape, product
+from labgraph.tensor.lengths import as_length, known_shape, length_of, product
 from labgraph.tensor.logic import equal, switch
 from labgraph.tensor.philox import random_bits
 from labgraph.tensor.promotion import Precision, convert
 from labgraph.tensor.shapes import Iota, Reshape, along, positions, with_rank
 from labgraph.tensor.transcendental import erfinv, exp, gammaln, log, log1p, tan, xlogy
 
-# Rejection samplers make this many attempts at once. Each accepts at least 70%, so all fail less than
-# once in 200 million draws, which then take a typical value.
-ATTEMPTS = 16
+# Rejection samplers make all their attempts at once. That for gamma accepts at least 95% and that for
+# counts 70%, so all fail less than once in 50 million draws, which then take a typical value.
+GAMMA_ATTEMPTS, COUNT_ATTEMPTS = 6, 16
 # Counts with a mean below this are drawn by inverting their distribution function over its first terms.
 SMALL_MEAN, TERMS = 10, 56
 
@@ -32,21 +32,21 @@ class Source:
         self.state, self.lengths, self.dtype = state, list(lengths), dtype
         self.used: Variable | None = None
 
-    def bits(self, attempts: bool = False) -> Variable:
+    def bits(self, attempts: int = 0) -> Variable:
         """uint64 bits, with a leading axis of attempts if asked."""
-        lengths = [as_length(ATTEMPTS)] * attempts + self.lengths
+        lengths = [as_length(attempts), *self.lengths] if attempts else self.lengths
         count = product(lengths)
         index = Reshape()(Iota()(count), *lengths)
         start, self.used = self.used, count if self.used is None else self.used + count
         return random_bits(self.state, index if start is None else index + start)
 
-    def uniform(self, attempts: bool = False) -> Variable:
+    def uniform(self, attempts: int = 0) -> Variable:
         """The midpoints of equal parts of (0, 1), so never 0 or 1."""
         digits, integer = (23, "int32") if self.dtype == "float32" else (52, "int64")
         whole = (self.bits(attempts) >> (64 - digits)).astype(integer).astype(self.dtype)
         return (whole + 0.5) * 2.0**-digits
 
-    def normal(self, attempts: bool = False) -> Variable:
+    def normal(self, attempts: int = 0) -> Variable:
         """Standard normal numbers."""
         return math.sqrt(2) * erfinv(2 * self.uniform(attempts) - 1)
 
@@ -56,18 +56,18 @@ class Source:
 
 
 def _first_accepted(accepted: Variable, candidates: Variable, fallback: Variable) -> Variable:
-    attempt = positions(accepted, 0)
-    first = reductions.min(switch(accepted, attempt, ATTEMPTS), 0)
-    return switch(first < ATTEMPTS, reductions.sum(switch(equal(attempt, first), candidates, 0), 0), fallback)
+    attempt, count = positions(accepted, 0), length_of(accepted, 0)
+    first = reductions.min(switch(accepted, attempt, count), 0)
+    return switch(first < count, reductions.sum(switch(equal(attempt, first), candidates, 0), 0), fallback)
 
 
 def _log_gamma(source: Source, shape: Variable) -> Variable:
     """The logarithm of a gamma draw, by Marsaglia and Tsang's method. The draw itself may underflow."""
     d = switch(shape < 1, shape + 1, shape) - 1 / 3
-    x = source.normal(attempts=True)
+    x = source.normal(GAMMA_ATTEMPTS)
     step = x / sqrt(9 * d)
     log_v = 3 * log1p(step)
-    accepted = log(source.uniform(attempts=True)) < 0.5 * square(x) + d * (
+    accepted = log(source.uniform(GAMMA_ATTEMPTS)) < 0.5 * square(x) + d * (
         log_v - step * (3 + step * (3 + step))
     )
     result = log(d) + _first_accepted(accepted, log_v, 0 * d)
@@ -88,10 +88,10 @@ def _by_transformed_rejection(
     log_mass: Callable[[Variable], Variable],
 ) -> Variable:
     """Hörmann's method, for Poisson and binomial counts with a large mean."""
-    u = source.uniform(attempts=True) - 0.5
+    u = source.uniform(COUNT_ATTEMPTS) - 0.5
     rest = 0.5 - abs(u)
     k = floor((2 * a / rest + b) * u + centre)
-    accepted = log(source.uniform(attempts=True) / (a / square(rest) + b)) + log_hat <= log_mass(k)
+    accepted = log(source.uniform(COUNT_ATTEMPTS) / (a / square(rest) + b)) + log_hat <= log_mass(k)
     return _first_accepted(accepted & (k >= 0), k, floor(centre))
 
 

@@ -35,6 +35,8 @@ class Shared(Variable):
     def set_value(self, value: Value, borrow: bool = False) -> None:
         """Replace the value with a copy of another of the same rank. The dtype stays."""
         array = to_array(value)
+        if any(length not in (None, new) for length, new in zip(self.type.shape, array.shape, strict=False)):
+            raise TypeError(f"{describe(self)} cannot take a value of shape {array.shape}")
         if array.ndim != self.ndim:
             raise TypeError(
                 f"{describe(self)} has {self.ndim} axes, but its new value has shape {array.shape}"

@@ -50,11 +50,17 @@ class ArgSort(SingleResult):
         return TensorType("int64", inputs[0].type.shape)
 
     def perform(self, *values: Array) -> Array:
-        (x,) = values
-        # NumPy's unstable sort is several times faster, and gives the same order unless there are ties.
-        order = np.argsort(x, self.axis)
-        ranked = np.moveaxis(np.take_along_axis(x, order, self.axis), self.axis, 0)
-        return order if (ranked[:-1] < ranked[1:]).all() else np.argsort(x, self.axis, kind="stable")
+        # NumPy's unstable sort is several times faster, so it is used, and the ties put in order after.
+        x = np.moveaxis(values[0], self.axis, -1)
+        order, ranked = np.argsort(x), np.sort(x)
+        rises = (ranked[..., :-1] != ranked[..., 1:]) & (ranked[..., :-1] == ranked[..., :-1])
+        tied = ~rises.all(-1)
+        if tied.any():
+            keys = order[tied]
+            runs = np.zeros_like(keys)
+            runs[:, 1:] = rises[tied].cumsum(-1) * x.shape[-1]
+            order[tied] = np.sort(keys + runs) - runs
+        return np.moveaxis(order, -1, self.axis)
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,12 @@ from labgraph.tensor.reductions import Reduce
 from labgraph.tensor.shapes import along, broadcast_like
 
 
-def mean(x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> Variable:
+def mean(
+    x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
+) -> Variable:
     """The mean over some axes, or all. That of integers is a weak float."""
     x = as_float(x if dtype is None else as_variable(x).astype(dtype))
-    result = reductions.sum(x, axis, keepdims=keepdims) / size(x, axis)
+    result = reductions.sum(x, axis, None, keepdims, acc_dtype) / size(x, axis)
     return result if dtype is None or result.type.dtype == dtype else result.astype(dtype)
 
 

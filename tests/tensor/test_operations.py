@@ -11,6 +11,9 @@ from tests.support.operation_table import OPERANDS, REFERENCE, TABLE, cases
 pytestmark = pytest.mark.filterwarnings("ignore::labgraph.GraphWarning")
 FLOATS = [name for name, value in OPERANDS.items() if value.dtype.kind == "f"]
 STEP = 1e-6
+# The second derivatives of these take long to compile.
+SLOW = ("decompositions", "linalg", "convolution")
+MARKED = [pytest.param(family, marks=[pytest.mark.full] * (family in SLOW)) for family in TABLE]
 
 
 def build(family, operands, declared=False):
@@ -92,8 +95,17 @@ def gradients(cost, inputs, names):
     return lg.grad(cost, [inputs[name] for name in names], disconnected_inputs="ignore")
 
 
-@pytest.mark.parametrize("family", TABLE)
+@pytest.mark.parametrize("family", MARKED)
 def test_derivatives(family, backend):
+    check_derivatives(family, backend)
+
+
+@pytest.mark.parametrize("family", SLOW)
+def test_slow_derivatives_on_the_reference(family):
+    check_derivatives(family, {"mode": "reference"})
+
+
+def check_derivatives(family, backend):
     random = np.random.default_rng(5)
     direction = {name: random.normal(size=OPERANDS[name].shape) for name in FLOATS}
     ahead, behind = (

@@ -123,6 +123,7 @@ TABLE = {
         sort(x); sort(x, 0); sort(x, None); argsort(t, 1); argsort(k, 0, kind="stable"); searchsorted(sort(u), x)
         sort(u, descending=True) ||| sort(u)[::-1]; argsort(i, descending=True) ||| argsort(-i, kind="stable")
         median(x, 1); median(t); quantile(x, [0.1, 0.6], 0); unique(k); top_k(x, 2)[0] ||| sort(x)[:, :-3:-1]
+        argsort(where(m, nan, floor(x)), None, kind="stable"); argsort(m, kind="stable"); argsort(empty_rows, 0)
         bincount(j); bincount(j, u[:4], 7); repeat(x, k[:, 0], 0)
     """,
     "shapes": """
@@ -142,6 +143,7 @@ TABLE = {
         tile(x, 2); tile(u, (n, 2)); repeat(x, n, 1); x.repeat(2); repeat(x, [1, 0, 3], 0); pad(x, 1)
         pad(x, ((0, n), (1, 0)), constant_values=s); pad(x, (1, 2), constant_values=((1, 2), (3, 4)))
         pad(x, (2, 4), "edge"); pad(x, 4, "wrap"); pad(x, (5, 1), "reflect"); pad(x, 4, "symmetric"); pad(c, 2, "reflect")
+        roll(empty_rows, 1, 0); roll(x, 0, 1); pad(empty_rows, ((0, 0), (1, 2)), "edge")
         roll(x, 7); roll(x, -n, 1); roll(t, (1, 2), (0, 2)); flip(t, (0, 2)); fliplr(x); flipud(x); rot90(x)
         rot90(x, 3); diff(x, 2); diff(m, axis=0); kron(x, z); cross(w, c.T); meshgrid(u, i)[0]; choose(j[:1] % 2, [x, u])
         diag(u); diag(u, -2); diag(x); diag(x, n); diagonal(t, -1, 1, 2); trace(x); tril(t); triu(x, n); tril(u)
@@ -161,7 +163,7 @@ TABLE = {
         set_subtensor(x[m], s) ||| where(m, s, x); inc_subtensor(x[m[:, 0]], u) ||| x + m[:, :1] * u
     """,
     "masks": """
-        x[m]; t[:, m]; x[m[:, 1], 1:]; x[True]; x[n > 5]; nonzero(m)[1]; argwhere(m); flatnonzero(k); where(m)[0]
+        x[m]; t[:, m]; x[m[:, 1], 1:]; x[True]; x[n > 5]; nonzero(m)[1]; argwhere(m); flatnonzero(k); argwhere(t > 0); argwhere(empty_rows.T); where(m)[0]
         set_subtensor(x[m], y[m]) ||| where(m, y, x); inc_subtensor(t[:, m], s) ||| t + m * s; x.compress(m[0], 1)
     """,
     "products": """

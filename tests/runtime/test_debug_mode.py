@@ -115,3 +115,26 @@ def test_training_a_recurrent_and_convolutional_model_is_silent():
     batch = random.normal(size=(6, 1, 8, 8)), random.integers(5, size=6)
     losses = [f(*batch) for _ in range(8)]
     assert losses[-1] < losses[0]
+
+
+def test_a_wrong_compiler_pass_is_named(monkeypatch):
+    from labgraph.compile import arithmetic, pipeline
+    from labgraph.compile.rebuild import rewrite
+
+    def forget_signs(roots, target):
+        def rule(value):
+            is_subtraction = value.kind == "map" and value.detail == "subtract"
+            return arithmetic.apply("add", *value.arguments) if is_subtraction else value
+
+        return rewrite(roots, rule)
+
+    monkeypatch.setitem(pipeline.PASSES, "forget_signs", forget_signs)
+    xs = T.vector()
+
+    def step(x, h):
+        return abs(h * 0.731) - x
+
+    hs, _ = lg.scan(step, xs, 1.0)
+    with pytest.raises(lg.BadOptimization) as caught:
+        lg.function([xs], abs(hs), mode="DebugMode")([1, 2, 3])
+    assert caught.value.rewrite == "forget_signs"

@@ -27,8 +27,13 @@ from labgraph.runtime.guards.probes import Gates
 from labgraph.runtime.guards.tallies import Tally, magnitude_bits, tally
 from labgraph.runtime.modes import NanGuardMode
 from labgraph.tensor.elementwise import Elementwise
+from labgraph.tensor.gathering import Scatter
+from labgraph.tensor.lengths import Length
+from labgraph.tensor.shapes import SumToShape
+from labgraph.tensor.slicing import SetSlice
 
 SLACK = 64
+ADDITIONS = (Scatter, SetSlice, SumToShape)
 
 
 class Checked(NamedTuple):
@@ -142,6 +147,8 @@ class Checks:
                 self._check(leaf)
         if self.plan.by_line:
             self._check_each_line(nodes, outputs)
+        for term in self._gradient_terms(nodes):
+            self.checked.pop(term, None)
         if self.plan.exact:
             return self._masked_tallies(nodes, outputs, gates)
         return self._folded_tallies(nodes, gates)
@@ -165,6 +172,21 @@ class Checks:
         if self.plan.quick and bound > self.plan.threshold:
             self._check(state)
         return max(bound, self.plan.threshold) if isinstance(state, Constant) else self.plan.threshold
+
+    def _gradient_terms(self, nodes: list[Node]) -> list[Variable]:
+        """What a step only adds to a parameter's gradient. The total is checked in their place."""
+        if self.step is None:
+            return []
+        step = self.step
+        read = {*step.next_carries, *step.stacks}
+        terms = []
+        for node in reversed(nodes):
+            is_term = node.origin.phase == "backward" and read.isdisjoint(node.outputs)
+            terms += node.outputs if is_term else ()
+            adds = moves(node) or isinstance(node.op, ADDITIONS) or node.op.label in ("add", "sum")
+            if not (is_term and adds) and not isinstance(node.op, Length):
+                read.update(node.inputs)
+        return terms
 
     def _check_each_line(self, nodes: list[Node], outputs: Sequence[Variable]) -> None:
         key = self.plan.key

@@ -32,8 +32,6 @@ RATE = SeriesName("calls_per_second", "rate", "calls_per_second")
 PROGRESS_SECONDS = 0.25
 KEPT_REPORTS = 100
 REPORTS_WITH_INPUTS = 10
-# A snapshot of a table that is updated by rows forces one whole copy, so such snapshots are spaced out.
-SECONDS_PER_COPIED_BYTE = 2e-8
 
 
 class TrainingStopped(KeyboardInterrupt):
@@ -69,7 +67,6 @@ class Monitor:
         self._functions: weakref.WeakKeyDictionary[Function, None] = weakref.WeakKeyDictionary()
         self._labels: dict[Shared, str] = {}
         self._snapshots = Snapshots(snapshot_bytes)
-        self._next_snapshot = 0.0
         self._tick = perf_counter(), 0
         self._announced_reports = 0
 
@@ -210,12 +207,7 @@ class Monitor:
             table.add(self.calls, old, outcome)
             if len(table.rows) >= PENDING_ROWS:
                 self._drain()
-            if not outcome.rows:
-                self._snapshots.take(self.calls)
-            elif (now := perf_counter()) >= self._next_snapshot:
-                self._snapshots.take(self.calls)
-                copied = sum(change.value.nbytes for change in outcome.rows.values())
-                self._next_snapshot = now + copied * SECONDS_PER_COPIED_BYTE
+            self._snapshots.offer(self.calls, by_rows=bool(outcome.rows))
             for report in reports:
                 self._keep(report, self.calls)
             self.calls += 1

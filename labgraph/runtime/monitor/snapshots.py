@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from labgraph.runtime.commit import read
 from labgraph.tensor.shared import Shared
 
 MAXIMUM_COUNT = 200
+# Keeping an array makes the next call write to cold memory, so large snapshots are spaced out in time.
+FREE_BYTES = 1 << 18
+SECONDS_PER_BYTE = 2e-8
+LONGEST_GAP = 32  # calls
 
 
 class Snapshots:
@@ -23,6 +28,7 @@ class Snapshots:
         self._variables: dict[Shared, None] = {}
         self._values: list[list[Any]] = []
         self._sizes: list[int] = []
+        self._due = 0.0
 
     def cover(self, variables: Sequence[Shared]) -> None:
         """Include these variables. No recorded call has updated a new one, so it was always as it is."""
@@ -32,6 +38,14 @@ class Snapshots:
         for values in self._values:
             values += present
 
+    def offer(self, call: int, by_rows: bool) -> None:
+        """Take a snapshot if it is cheap or due. After an update of rows, one costs a copy of the table."""
+        overdue = (
+            not self.calls or call == self.calls[-1] or (call - self.calls[-1] >= LONGEST_GAP and not by_rows)
+        )
+        if overdue or perf_counter() >= self._due:
+            self.take(call)
+
     def take(self, call: int) -> None:
         """Keep the present values, and drop the snapshots that will be missed least."""
         if self.calls and self.calls[-1] == call:
@@ -40,6 +54,9 @@ class Snapshots:
         self.calls.append(call)
         self._values.append(values)
         self._sizes.append(sum([value.nbytes for value in values]))
+        self._due = (
+            perf_counter() + self._sizes[-1] * SECONDS_PER_BYTE if self._sizes[-1] > FREE_BYTES else 0.0
+        )
         while len(self.calls) > MAXIMUM_COUNT or (self.calls and sum(self._sizes) > self.budget):
             self._drop(self._least_missed())
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from labgraph.runtime.functions import Function
     from labgraph.runtime.program import Outcome, Program
 
-MEASURES = ("largest", "squares", "old squares", "change squares")
+FUSED = ("largest", "squares", "change squares")
+MEASURES = (*FUSED, "old squares")
 PENDING_ROWS = 512
 
 
@@ -52,8 +53,8 @@ def variable_tallies(position: int, old: Variable, new: Variable) -> list[Tally]
 
     if old not in set(postorder([new], operands)):
         return []
-    keys = [OfVariable(position, measure) for measure in MEASURES]
-    squares = [tally(key, "sum", x * x) for key, x in zip(keys[1:], (new, old, new - old), strict=True)]
+    keys = [OfVariable(position, measure) for measure in FUSED]
+    squares = [tally(key, "sum", x * x) for key, x in zip(keys[1:], (new, new - old), strict=True)]
     return [peak(keys[0], new), *squares]
 
 
@@ -67,12 +68,17 @@ def watch_tallies(name: str, variable: Variable, in_scan: bool) -> list[Tally]:
     return [peak(OfWatch(name, "largest"), x), *totals]
 
 
+def _squares(x: Array) -> float:
+    """The sum of squares in float64, since they overflow long before the values do."""
+    flat = x.reshape(-1)
+    return float(np.einsum("i,i", flat, flat, dtype=np.float64))
+
+
 def _measured(old: Array, new: Array) -> list[float]:
-    """The `MEASURES`, in float64 on the host."""
-    old, new = old.astype(np.float64), new.astype(np.float64)
+    """The `MEASURES`, on the host."""
     with np.errstate(all="ignore"):
-        change = new - old if old.shape == new.shape else np.array(np.nan)
-        return [float(np.abs(new).max(initial=0)), *(float(np.vdot(x, x)) for x in (new, old, change))]
+        change = np.subtract(new, old, dtype=np.float64) if old.shape == new.shape else np.array(np.nan)
+        return [float(np.abs(new).max(initial=0)), *map(_squares, (new, change, old))]
 
 
 class Table:
@@ -88,18 +94,25 @@ class Table:
         fused = {p: program.positions.get(OfVariable(p, "largest")) for p in self._labels}
         self._fused = {position: start for position, start in fused.items() if start is not None}
         self._on_host = [position for position in self._labels if position not in self._fused]
-        hosted = [OfVariable(position, measure) for position in self._on_host for measure in MEASURES]
+        self._latest: dict[int, tuple[Any, float]] = {}
+        hosted = [OfVariable(position, "old squares") for position in self._fused]
+        hosted += [OfVariable(position, measure) for position in self._on_host for measure in MEASURES]
         self._keys: list[Hashable] = ["call", *self._scalars, *program.keys, *hosted]
 
     def add(self, call: int, old: Sequence[Any], outcome: Outcome) -> None:
         """Note one call."""
         readings = list(outcome.readings)
-        if not sum(readings) < np.inf:
-            # Squares overflow long before the values do.
-            for position, start in self._fused.items():
-                if readings[start] < np.inf and not sum(readings[start : start + len(MEASURES)]) < np.inf:
-                    pair = to_host(old[position]), to_host(outcome.new_values[position])
-                    readings[start : start + len(MEASURES)] = _measured(*pair)
+        for position, start in self._fused.items():
+            new, end = outcome.new_values[position], start + len(FUSED)
+            # The old squares are the last call's new ones, which spares a pass over the variable.
+            latest, old_squares = self._latest.get(position, (None, 0.0))
+            overflowed = readings[start] < np.inf and not sum(readings[start:end]) < np.inf
+            if overflowed:
+                *readings[start:end], old_squares = _measured(to_host(old[position]), to_host(new))
+            elif latest is not old[position]:
+                old_squares = _squares(to_host(old[position]))
+            self._latest[position] = new, readings[start + 1]
+            readings.append(old_squares)
         for position in self._on_host:
             change = outcome.rows.get(position)
             pair = (change.before, change.after) if change else (old[position], outcome.new_values[position])
@@ -120,7 +133,7 @@ class Table:
         for position, name in zip(self._scalars, self._outputs, strict=True):
             yield SeriesName(name, "output", name), columns[position]
         for position, name in self._labels.items():
-            largest, squares, old, change = (columns[OfVariable(position, measure)] for measure in MEASURES)
+            largest, squares, change, old = (columns[OfVariable(position, measure)] for measure in MEASURES)
             yield SeriesName(f"{name}/norm", "norm", name), np.sqrt(squares)
             yield SeriesName(f"{name}/largest", "largest", name), largest
             # A variable that starts at zero is measured against its new value.

@@ -59,5 +59,8 @@ class Backend(Protocol):
 
     def load(self, artifact: Any) -> Executable: ...
 
+    def upload(self, array: Any) -> Any:
+        """An array where the device reads it. One that is already there passes through."""
+
     def to_host(self, array: Any) -> Any:
         """One of the device's arrays as NumPy's. NumPy's own pass through."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from labgraph.compile.affine import Affine, Index, along
+from labgraph.compile.affine import Affine, Index, along, selection
 from labgraph.compile.arithmetic import identity_of
-from labgraph.compile.lengths import Length, Shape
-from labgraph.compile.program import Contract, Map, Store, View
+from labgraph.compile.lengths import Length, Shape, upper_bound
+from labgraph.compile.program import Contract, Map, Store, View, allocate, load
 from labgraph.graph.scalar import Scalar, constant
 
 
@@ -51,15 +51,11 @@ def reindexed(statement: Map, index: Index, domain: Shape) -> Map:
     return Map(domain, stores, moved(statement.ordered), nodes=statement.nodes)
 
 
-def _selection(domain: Shape, axes: Sequence[int]) -> Index:
-    return tuple(along(axes.index(axis) if axis in axes else None, len(axes)) for axis in range(len(domain)))
-
-
 def reordered(statement: Map, axes: Sequence[int]) -> Map:
     if list(axes) == list(range(len(statement.domain))):
         return statement
     return reindexed(
-        statement, _selection(statement.domain, axes), tuple(statement.domain[axis] for axis in axes)
+        statement, selection(len(statement.domain), axes), tuple(statement.domain[axis] for axis in axes)
     )
 
 
@@ -88,7 +84,7 @@ def _merged_axes(
         else:
             kept.append(axis)
             lengths.append(length)
-    return _selection(domain, kept), tuple(lengths)
+    return selection(len(domain), kept), tuple(lengths)
 
 
 def simplified_map(statement: Map) -> Map:
@@ -135,3 +131,21 @@ def starting_fill(statement: Map, store: Store) -> Map:
     kept, dtype = kept_axes(statement, store), store.value.dtype
     fill = Store(store.view.along(kept), constant(identity_of(store.combine, dtype), dtype))
     return Map(tuple(statement.domain[axis] for axis in kept), [fill], nodes=statement.nodes)
+
+
+def over(view: View, axes: Sequence[int], rank: int) -> View:
+    """A view over these axes, as one over a whole domain."""
+    return view._replace(
+        strides=tuple(view.strides[axes.index(axis)] if axis in axes else 0 for axis in range(rank))
+    )
+
+
+def partial_reduction(
+    store: Store, domain: Shape, kept: Sequence[int], parts: Length, part: Length
+) -> tuple[View, Map]:
+    """Where one part puts its share of a reduction, and the map that combines the shares in order."""
+    shape = (parts, *(domain[axis] for axis in kept))
+    shares = allocate(store.view.buffer.dtype, tuple(map(upper_bound, shape)), private=False)
+    own = over(shares.moved(0, part).along(range(1, len(shape))), kept, len(domain))
+    result = over(store.view.along(kept), range(1, len(shape)), len(shape))
+    return own, Map(shape, [Store(result, load(shares), store.combine, (0,), store.accumulate)])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from labgraph.compile.lengths import Length, ceiling, maximum, never_negative
+from labgraph.compile.plan import Table
 from labgraph.compile.program import Buffer, Loop, Program, Split, Statement
 
 ALIGNMENT = 64
@@ -101,3 +102,20 @@ def assign_slots(program: Program, role: str, skip: Collection[Buffer] = ()) -> 
         slot.add(buffer)
         busy.append(slot)
     return sorted(slots, key=lambda slot: not isinstance(slot.size, int))
+
+
+def lay_out(slots: Sequence[Slot], table: Table, gap: int = 0) -> tuple[dict[Buffer, int | tuple[int]], int]:
+    """Each buffer's offset, a constant or a position in the table, and the position of the total.
+
+    `gap` bytes follow each slot that is not small.
+    """
+    offsets: dict[Buffer, int | tuple[int]] = {}
+    fixed, position = 0, None
+    for slot in slots:
+        offsets.update(dict.fromkeys(slot.buffers, fixed if position is None else (position,)))
+        size = slot.size + gap * (slot.typical >= 2048)
+        if position is None and isinstance(size, int):
+            fixed += size
+        else:
+            position = table.running_sum(table.position(fixed) if position is None else position, size)
+    return offsets, table.position(fixed) if position is None else position

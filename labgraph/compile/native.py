@@ -127,7 +127,8 @@ class NativeRegion:
         return Build(load_planner(generated.plan), backend.load(artifact), self._tables(tables), timed)
 
     def _tables(self, positions: Sequence[int]) -> list[Array]:
-        return [np.ascontiguousarray(self._fingerprint.arrays[position]) for position in positions]
+        upload, arrays = self.options.backend.upload, self._fingerprint.arrays
+        return [upload(np.ascontiguousarray(arrays[position])) for position in positions]
 
 
 def _with_tables(runner: Runner, tables: Sequence[Array]) -> Runner:

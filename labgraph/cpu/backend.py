@@ -9,7 +9,7 @@ from typing import Any
 import llvmlite
 
 from labgraph.compile.plan import Table
-from labgraph.compile.program import Program
+from labgraph.compile.program import Program, work
 from labgraph.compile.target import Target
 from labgraph.cpu.executable import Executable
 from labgraph.cpu.machine import Machine, host
@@ -31,7 +31,10 @@ class Code:
 
     def __init__(self, program: Program, table: Table, profile: bool, machine: Machine) -> None:
         self._machine = machine
-        renderer = Renderer(replace(program, body=Scheduler(machine).body(program.body)), table, profile)
+        total = program.assumptions.estimate(sum(map(work, program.body), start=0))
+        renderer = Renderer(
+            replace(program, body=Scheduler(machine, total).body(program.body)), table, profile
+        )
         self.source, self.timed, self._layout = str(renderer.module), renderer.timed, renderer.layout
 
     def compile(self, arch: str | None = None) -> bytes:
@@ -66,6 +69,9 @@ class Backend:
 
     def load(self, artifact: Any) -> Executable:
         return Executable(*artifact)
+
+    def upload(self, array: Any) -> Any:
+        return array
 
     def to_host(self, array: Any) -> Any:
         return array

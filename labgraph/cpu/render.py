@@ -7,19 +7,23 @@ from contextlib import contextmanager
 
 from labgraph.compile.assumptions import THREADS
 from labgraph.compile.lengths import Atom, Length, maximum, minimum, quotient
-from labgraph.compile.memory import ALIGNMENT, assign_slots
+from labgraph.compile.memory import ALIGNMENT, assign_slots, lay_out
 from labgraph.compile.plan import Table, split_by_counters
 from labgraph.compile.program import Buffer, If, Loop, Program, Split, Statement, View, walk, work
+from labgraph.compile.values import estimate
 from labgraph.cpu import frame
 from labgraph.cpu.kernels import Kernel
 from labgraph.cpu.nests import Nest
 from labgraph.cpu.partition import SMALLEST_PART, WORK_BETWEEN_POLLS
+from labgraph.cpu.products import Blocks
 from labgraph.cpu.text import Function, Integer, Module
 from labgraph.cpu.tiles import Strip, Tiles, emit_tiles
+from labgraph.cpu.transposes import Transpose, emit_transpose
 from labgraph.cpu.vectors import IN_MEMORY
 
 # A call with less work than this many parts' neither wakes a thread nor gives up the GIL.
 PARTS_THAT_REPAY_WAKING = 8
+SHORT_KERNEL = 16384
 
 
 class Renderer:
@@ -45,25 +49,30 @@ class Renderer:
 
     def _lay_out(self, program: Program, role: str) -> int:
         """Give each buffer its offset, a constant or a position in the table. Returns the total's position."""
-        fixed, position = 0, None
-        for slot in assign_slots(program, role, self.cells):
-            self.offsets.update(dict.fromkeys(slot.buffers, fixed if position is None else (position,)))
-            # The gap keeps arrays of equal, round sizes from competing for the same cache sets.
-            size = slot.size + 3 * ALIGNMENT * (slot.typical >= 2048)
-            if position is None and isinstance(size, int):
-                fixed += size
-            else:
-                position = self.table.running_sum(
-                    self.table.position(fixed) if position is None else position, size
-                )
-        return self.table.position(fixed) if position is None else position
+        # The gap keeps arrays of equal, round sizes from competing for the same cache sets.
+        offsets, total = lay_out(assign_slots(program, role, self.cells), self.table, gap=3 * ALIGNMENT)
+        self.offsets.update(offsets)
+        return total
 
     def routine(self, body: Sequence[Statement], outer: Sequence[Atom], split: Split | None) -> str:
         """A function of (frame, outer counters, worker, part), which is what the pool runs."""
         routine = _Routine(self, outer, split)
         routine.body(body)
         routine.function.do("ret void")
-        return self.module.define(routine.function, "part" if split else "main")
+        return self.module.define(routine.function, "part" if split else "main", quick=not _is_hot(body))
+
+
+def _is_hot(body: Sequence[Statement]) -> bool:
+    """Whether a routine calls such short kernels in a loop that its own instructions count."""
+    for statement in body:
+        if isinstance(statement, Loop):
+            kernels = sum(not inner.bodies() for inner in statement.body)
+            each = estimate(sum(map(work, statement.body), start=0))
+            if estimate(statement.count) > 4 and each < SHORT_KERNEL * kernels:
+                return True
+        if not isinstance(statement, Split) and any(_is_hot(inner) for inner in statement.bodies()):
+            return True
+    return False
 
 
 def _is_inline(statement: Statement, in_loop: bool) -> bool:
@@ -194,6 +203,9 @@ class _Routine:
         if isinstance(statement, Tiles):
             emit_tiles(statement, self, self.renderer.strips)
             return
+        if isinstance(statement, Transpose):
+            emit_transpose(statement, self)
+            return
         assert isinstance(statement, Nest)
         if _is_inline(statement, self.loop_depth > 0):
             Kernel(statement, self).emit()
@@ -229,7 +241,9 @@ class _Routine:
     def _loop(self, loop: Loop) -> None:
         function, count = self.function, self.length(loop.count)
         amount = work(loop)
-        polls = not isinstance(amount, int) or amount > WORK_BETWEEN_POLLS
+        polls = estimate(amount) > WORK_BETWEEN_POLLS or not (
+            isinstance(amount, int) or isinstance(loop, Blocks)
+        )
         period = self.length(_period(loop)) if polls else 0
         done = function.label()
         with function.loop(0, count, 1, [("i64", str(period))] * polls) as iteration:

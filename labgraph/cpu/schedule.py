@@ -6,10 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from labgraph.compile.assumptions import THREADS
-from labgraph.compile.domains import kept_axes, narrowed, simplified_contract, simplified_map
+from labgraph.compile.domains import (
+    kept_axes,
+    narrowed,
+    over,
+    partial_reduction,
+    simplified_contract,
+    simplified_map,
+)
 from labgraph.compile.lengths import (
     Length,
-    Shape,
     blocks_of,
     ceiling,
     counters_in,
@@ -38,9 +44,14 @@ from labgraph.cpu.machine import Machine
 from labgraph.cpu.nests import best_axis, make_nest
 from labgraph.cpu.partition import SMALLEST_PART, block_size, part_count
 from labgraph.cpu.products import Product
+from labgraph.cpu.transposes import as_transpose
 
 # No more rows than this are added into one float before they meet the other parts' totals.
 ROWS_IN_A_SUM = 1024
+# Work this many times smaller than the program's stays so when the lengths grow.
+NEGLIGIBLE = 64
+# A right operand of at most so many elements is packed whole, once for all the products that read it.
+LARGEST_SHARED_PACKING = 1 << 17
 CACHE_LINE_ELEMENTS = 32
 
 
@@ -51,18 +62,27 @@ class Surrounding:
     statement: Loop | Split
     written: set[Buffer]
     before: list[Statement] = field(default_factory=list)
-    packed: dict[object, View] = field(default_factory=dict)
+    packed: dict[tuple[object, ...], View] = field(default_factory=dict)
 
 
 class Scheduler:
-    """Rewrites one body. `around` holds the loops that work may leave, outermost first."""
+    """Rewrites one body. `around` holds the loops that work may leave, and `total` is the program's typical work."""
 
-    def __init__(self, machine: Machine, around: Sequence[Surrounding] = (), private: bool = False) -> None:
-        self.machine, self.around, self.private = machine, around, private
+    def __init__(
+        self, machine: Machine, total: int, around: Sequence[Surrounding] = (), private: bool = False
+    ) -> None:
+        self.machine, self.total, self.around, self.private = machine, total, around, private
+        self._packed: dict[tuple[object, ...], View] = {}
+
+    def _inner(self, around: Sequence[Surrounding], private: bool) -> Scheduler:
+        return Scheduler(self.machine, self.total, around, private)
 
     def body(self, statements: Sequence[Statement]) -> list[Statement]:
         result: list[Statement] = []
         for statement in statements:
+            if self._packed:
+                stale = {view.buffer for inner in walk([statement]) for view in inner.writes()}
+                self._packed = {key: view for key, view in self._packed.items() if key[0] not in stale}
             if isinstance(statement, Map):
                 result += self.map(statement)
             elif isinstance(statement, Contract):
@@ -71,7 +91,7 @@ class Scheduler:
                     part.nodes = statement.nodes
                 result += made
             elif isinstance(statement, If):
-                inner = Scheduler(self.machine, (), self.private)
+                inner = self._inner((), self.private)
                 result.append(
                     replace(
                         statement, then=inner.body(statement.then), otherwise=inner.body(statement.otherwise)
@@ -80,26 +100,35 @@ class Scheduler:
             elif isinstance(statement, Loop | Split):
                 written = {view.buffer for inner in walk(statement.body) for view in inner.writes()}
                 own = Surrounding(statement, written)
-                body = Scheduler(
-                    self.machine, [*self.around, own], self.private or isinstance(statement, Split)
-                ).body(statement.body)
+                body = self._inner([*self.around, own], self.private or isinstance(statement, Split)).body(
+                    statement.body
+                )
                 result += [*own.before, replace(statement, body=body)]
         return result
 
     def _shares(self, amount: Length) -> bool:
         """Whether work is large enough to share out, or outside loops could turn out to be."""
-        unknown = not isinstance(amount, int) and not self.around
+        unknown = (
+            not isinstance(amount, int) and not self.around and estimate(amount) >= self.total / NEGLIGIBLE
+        )
         return not self.private and (unknown or estimate(amount) >= 2 * SMALLEST_PART)
 
     def _nest(self, statement: Map) -> list[Statement]:
-        return make_nest(simplified_map(statement), self.machine, estimate)
+        statement = simplified_map(statement)
+        if (found := as_transpose(statement, self.machine, estimate)) is None:
+            return make_nest(statement, self.machine, estimate)
+        squares, edges = found
+        return [
+            squares,
+            *(nest for edge in edges for nest in make_nest(simplified_map(edge), self.machine, estimate)),
+        ]
 
     def map(self, statement: Map) -> list[Statement]:
         statement = simplified_map(statement)
         free = [axis for axis in range(len(statement.domain)) if axis not in statement.ordered]
         amount = work(statement)
         if not free or not self._shares(amount):
-            return make_nest(statement, self.machine, estimate)
+            return self._nest(statement)
         axis = max(free, key=lambda axis: min(estimate(statement.domain[axis]), 4 * estimate(THREADS.length)))
         length, parts = statement.domain[axis], part_count(amount)
         is_last = axis == len(statement.domain) - 1
@@ -113,11 +142,11 @@ class Scheduler:
         for position, store in enumerate(statement.stores):
             if axis in store.reduced:
                 kept = kept_axes(statement, store)
-                own, gather = _partial(store, statement.domain, kept, count, counter.length)
+                own, gather = partial_reduction(store, statement.domain, kept, count, counter.length)
                 part.stores[position] = part.stores[position]._replace(view=own, accumulate=False)
                 gathering += self._nest(replace(gather, nodes=statement.nodes))
         return [
-            Split(counter, count, make_nest(part, self.machine, estimate), nodes=statement.nodes),
+            Split(counter, count, self._nest(part), nodes=statement.nodes),
             *gathering,
         ]
 
@@ -144,21 +173,28 @@ class Scheduler:
         )
         if plan is None or best_axis(as_map, self.machine, estimate)[0] < price(plan):
             return self.map(as_map)
-        depth = self._home_of_packing(plan)
+        depth, before = self._home_of_packing(plan), list[Statement]()
         if depth is not None and products.wants_packing(plan, True, estimate):
-            plan = self._packed_outside(plan, depth)
-        return self._shared_out(plan)
+            home = self.around[depth]
+            private = any(isinstance(own.statement, Split) for own in self.around[:depth])
+            plan = self._inner(self.around[:depth], private)._pack(plan, home.packed, home.before)
+        elif self.private and products.wants_packing(plan, False, estimate) and self._fits_whole(plan):
+            plan = self._pack(plan, self._packed, before)
+        return before + self._shared_out(plan)
 
-    def _packed_outside(self, plan: Product, depth: int) -> Product:
-        home = self.around[depth]
-        private = any(isinstance(own.statement, Split) for own in self.around[:depth])
-        result, maps = products.packed(plan, private)
-        key = [(copy.domain, *copy.reads()) for copy in maps]
-        if tuple(key) not in home.packed:
-            home.packed[tuple(key)] = result.right
-            outside = Scheduler(self.machine, self.around[:depth], private)
-            home.before += [statement for copy in maps for statement in outside.map(copy)]
-        return replace(result, right=result.right._replace(buffer=home.packed[tuple(key)].buffer))
+    def _fits_whole(self, plan: Product) -> bool:
+        return not plan.outer and estimate(plan.size(plan.right_axes)) <= LARGEST_SHARED_PACKING
+
+    def _pack(
+        self, plan: Product, done: dict[tuple[object, ...], View], statements: list[Statement]
+    ) -> Product:
+        """The product on a packed operand. The packing joins the statements, unless it is `done`."""
+        result, maps = products.packed(plan, self.private)
+        key = (plan.right.buffer, *((copy.domain, *copy.reads()) for copy in maps))
+        if key not in done:
+            done[key] = result.right
+            statements += [statement for copy in maps for statement in self.map(copy)]
+        return replace(result, right=result.right._replace(buffer=done[key].buffer))
 
     def _shared_out(self, plan: Product) -> list[Statement]:
         amount = upper_bound(product(plan.domain))
@@ -173,7 +209,9 @@ class Scheduler:
         part, gathering = plan.narrowed(axis, start, extent), []
         if axis in plan.depth:
             store = Store(plan.output, load(plan.output), "sum", (), plan.accumulate == 1)
-            part.output, gather = _partial(store, plan.domain, _output_axes(plan), count, counter.length)
+            part.output, gather = partial_reduction(
+                store, plan.domain, plan.output_axes, count, counter.length
+            )
             part.accumulate, gathering = 0, self._nest(gather)
         return [Split(counter, count, self._serial(part, True)), *gathering]
 
@@ -181,36 +219,14 @@ class Scheduler:
         blocking = products.Blocking(estimate, private, self._nest)
         if plan.output.strides[plan.column] == 1:
             return blocking.statements(plan)
-        axes = _output_axes(plan)
+        axes = plan.output_axes
         sums = allocate(plan.output.buffer.dtype, tuple(plan.domain[axis] for axis in axes), private)
         accumulate = plan.accumulate == 1
         store = Store(plan.output.along(axes), load(sums), "sum" if accumulate else None, (), accumulate)
         statements = blocking.statements(
-            replace(plan, output=_over(sums, axes, len(plan.domain)), accumulate=0)
+            replace(plan, output=over(sums, axes, len(plan.domain)), accumulate=0)
         )
         return statements + self._nest(Map(tuple(plan.domain[axis] for axis in axes), [store]))
-
-
-def _output_axes(plan: Product) -> list[int]:
-    return [*plan.outer, *plan.rows, plan.column]
-
-
-def _over(view: View, axes: Sequence[int], rank: int) -> View:
-    """A view over these axes, as one over a whole domain."""
-    return view._replace(
-        strides=tuple(view.strides[axes.index(axis)] if axis in axes else 0 for axis in range(rank))
-    )
-
-
-def _partial(
-    store: Store, domain: Shape, kept: Sequence[int], parts: Length, part: Length
-) -> tuple[View, Map]:
-    """Where one part puts its share of a reduction, and the map that combines the shares in order."""
-    shape = (parts, *(domain[axis] for axis in kept))
-    shares = allocate(store.view.buffer.dtype, tuple(map(upper_bound, shape)), private=False)
-    own = _over(shares.moved(0, part).along(range(1, len(shape))), kept, len(domain))
-    result = _over(store.view.along(kept), range(1, len(shape)), len(shape))
-    return own, Map(shape, [Store(result, load(shares), store.combine, (0,), store.accumulate)])
 
 
 def _axis_to_share(plan: Product) -> int:

@@ -44,6 +44,11 @@ def identity(rank: int) -> Index:
     return tuple(along(axis, rank) for axis in range(rank))
 
 
+def selection(rank: int, axes: Sequence[int]) -> Index:
+    """Into `rank` axes, from a domain of only these, at index 0 of the others."""
+    return tuple(along(axes.index(axis) if axis in axes else None, len(axes)) for axis in range(rank))
+
+
 def compose(outer: Index, inner: Index, rank: int) -> Index:
     return tuple(entry.compose(inner, rank) for entry in outer)
 

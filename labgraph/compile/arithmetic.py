@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from labgraph.compile.affine import Affine, Index, along, compose
+from labgraph.compile.affine import Affine, compose, selection
 from labgraph.compile.lengths import Length, Shape, never_negative
 from labgraph.compile.values import Addressing, Reduction, Value, context, make
 from labgraph.compile.views import (
@@ -92,8 +92,12 @@ def add(first: Value, second: Value) -> Value:
     Fusing here, and nowhere later, makes a value round the same wherever it is recomputed.
     """
     node = context().node
+    is_gradient = node is not None and node.origin.phase == "backward"
+    if is_gradient and first.kind == second.kind == "reduce" and first.detail == second.detail:
+        if first.detail.combine == "sum" and first.domain == second.domain:
+            return reduce("sum", [add(first.arguments[0], second.arguments[0])], first.detail.axes)
     for one, other in ((first, second), (second, first)):
-        if is_literal(one, 0) and node is not None and node.origin.phase == "backward":
+        if is_literal(one, 0) and is_gradient:
             return other
         if one.kind == "scatter" and one.detail.accumulate and is_literal(one.arguments[0], 0):
             return scatter(other, one.arguments[1], one.arguments[2:], one.detail)
@@ -160,11 +164,16 @@ def gather(source: Value, indices: Sequence[Value], addressing: Addressing, shap
     addressing, indices = _direct(source.shape, addressing, indices, shape)
     if not indices or 0 in shape:
         return view(source, addressing.where, shape)
-    real = real_axes(shape)
-    where = compose(addressing.where, _embedding(real, len(shape)), len(real))
-    arguments = (source, *map(squeeze, indices))
+    axes = [
+        axis
+        for axis in real_axes(shape)
+        if any(varies(index, axis) for index in indices)
+        or any(axis in entry.axes for entry in addressing.where)
+    ]
+    where = compose(addressing.where, selection(len(shape), axes), len(axes))
+    arguments = (source, *(keep_axes(index, axes) for index in indices))
     inner = make("gather", arguments, addressing._replace(where=where), arguments[1].shape, source.dtype)
-    return spread(inner, real, shape)
+    return spread(inner, axes, shape)
 
 
 def scatter(base: Value, value: Value, indices: Sequence[Value], addressing: Addressing) -> Value:
@@ -173,10 +182,6 @@ def scatter(base: Value, value: Value, indices: Sequence[Value], addressing: Add
         return base
     addressing, indices = _direct(base.shape, addressing, indices, value.shape)
     return make("scatter", (base, value, *indices), addressing, base.shape, base.dtype)
-
-
-def _embedding(axes: Sequence[int], rank: int) -> Index:
-    return tuple(along(axes.index(axis) if axis in axes else None, len(axes)) for axis in range(rank))
 
 
 def _direct(

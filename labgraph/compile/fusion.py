@@ -60,6 +60,15 @@ class _Stages:
                 self._delay(unit)
         for carry, write in placement.carry_writes.items():
             self._guard_carry(carry, write)
+            # A carry is stacked in the kernel that replaces it, which saves a kernel.
+            for reader, gap in self.readers.get(carry, ()):
+                if (
+                    reader.detail == "copy"
+                    and gap == 0
+                    and reader not in self.readers
+                    and write in self.units
+                ):
+                    self.of[reader] = self.of[write]
 
     def _place_early(self, unit: Value) -> None:
         stage = 0

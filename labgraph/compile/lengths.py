@@ -9,6 +9,7 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from functools import lru_cache
+from math import gcd, prod
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -195,6 +196,10 @@ def quotient(dividend: Length, divisor: Length) -> Length:
     return _normalized(exact)
 
 
+def remainder(dividend: Length, divisor: int) -> Length:
+    return 0 if known_divisor(dividend) % divisor == 0 else dividend - quotient(dividend, divisor) * divisor
+
+
 def ceiling(dividend: Length, divisor: Length) -> Length:
     """Division by a positive length, rounded up."""
     return quotient(dividend + divisor - 1, divisor)
@@ -253,6 +258,16 @@ def _upper_bound(length: Polynomial) -> Length:
         return call(atom.kind, *map(upper_bound, atom.arguments)) if atom.arguments else atom.length
 
     return _with_atoms(length, bound)
+
+
+@remembered
+def known_divisor(length: Length) -> int:
+    """A number that the length is always a multiple of."""
+
+    def of_atom(atom: Atom) -> int:
+        return gcd(*map(known_divisor, atom.arguments)) if atom.kind in ("min", "max", "extent") else 1
+
+    return gcd(*(factor * prod(map(of_atom, monomial)) for monomial, factor in terms_of(length).items()))
 
 
 def never_negative(length: Length) -> bool:

@@ -8,7 +8,7 @@ from labgraph.compile.passes.hoist import hoist_from_steps
 from labgraph.compile.passes.pushdown import push_views, push_views_into_loops
 from labgraph.compile.passes.reuse import reuse_forward_values
 from labgraph.compile.passes.rows import own_rows
-from labgraph.compile.passes.totals import drop_dead_carries, form_totals
+from labgraph.compile.passes.totals import drop_dead_carries, form_totals, share_state_stacks
 from labgraph.compile.target import Target
 from labgraph.compile.values import Value, in_order
 
@@ -26,6 +26,7 @@ PASSES: dict[str, Pass] = {
         reuse_forward_values,
         form_totals,
         drop_dead_carries,
+        share_state_stacks,
         push_views_into_loops,
         own_rows_first,
         hoist_from_steps,

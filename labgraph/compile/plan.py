@@ -54,7 +54,9 @@ class Table:
             lines.append(f"if not {spelled(length)} {comparison} 0: return None")
         lines.append("table = []")
         for previous, length in self._positions:
-            lines.append(f"table.append({'' if previous is None else f'table[{previous}] + '}{spelled(length)})")
+            lines.append(
+                f"table.append({'' if previous is None else f'table[{previous}] + '}{spelled(length)})"
+            )
         lines.append(f"return table, {[tuple(map(spelled, shape)) for shape in shapes]}")
         return "\n    ".join(["def plan(threads, call):", *lines])
 

@@ -12,6 +12,10 @@ from labgraph.compile.lengths import Atom, Length, Shape, product, upper_bound
 from labgraph.graph.nodes import Node
 from labgraph.graph.scalar import Scalar, in_order
 
+# In instructions that take one lane of a vector.
+MEMORY_ACCESS = 6
+LIBRARY_CALL = 400
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -122,6 +126,12 @@ class Map(Statement):
     def _scalars(self) -> list[Scalar]:
         return in_order(s for store in self.stores for s in (store.value, store.extra) if s is not None)
 
+    @cached_property
+    def instructions(self) -> int:
+        """Roughly the cost of one index."""
+        costs = {"constant": 0, "load": MEMORY_ACCESS, "call": LIBRARY_CALL}
+        return sum(costs.get(s.primitive, 1) for s in self.scalars()) + MEMORY_ACCESS * len(self.stores)
+
     def reads(self) -> Iterable[View]:
         return [scalar.detail for scalar in self.scalars() if scalar.primitive == "load"]
 
@@ -222,7 +232,7 @@ def walk(body: Iterable[Statement]) -> Iterator[Statement]:
 def work(statement: Statement) -> Length:
     """Roughly how many scalar instructions the statement runs, at most."""
     if isinstance(statement, Map):
-        return upper_bound(product(statement.domain)) * (len(statement.scalars()) + len(statement.stores))
+        return upper_bound(product(statement.domain)) * statement.instructions
     own = upper_bound(product(getattr(statement, "domain", (0,))))
     inner = sum((work(child) + 1 for body in statement.bodies() for child in body), start=own)
     return inner * upper_bound(statement.count) if isinstance(statement, Loop | Split) else inner

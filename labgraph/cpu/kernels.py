@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from labgraph.compile.arithmetic import identity_of
-from labgraph.compile.lengths import Length, Shape
+from labgraph.compile.lengths import Length, Shape, remainder
 from labgraph.compile.program import Store, View
 from labgraph.cpu.nests import Nest, varying
 from labgraph.cpu.text import Function, Integer
@@ -85,7 +85,11 @@ class Kernel:
     def _vectors(self, whole: Lanes, totals: list[str]) -> list[str]:
         function, length = self.function, self.environment.length(self.nest.domain[-1])
         types = [whole.type(self._dtype(store)) for store in self.reductions]
-        full = length if whole.count == 1 else function.round_down(length, whole.count)
+        full = (
+            length
+            if remainder(self.nest.domain[-1], whole.count) == 0
+            else function.round_down(length, whole.count)
+        )
         if full != 0:
             with function.loop(0, full, whole.count, list(zip(types, totals, strict=True))) as iteration:
                 iteration.values = self._elements(whole, iteration.index, iteration.values)

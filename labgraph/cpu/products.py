@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from math import prod
 
+from labgraph.compile.domains import reordered
 from labgraph.compile.lengths import (
     Length,
     Shape,
@@ -14,6 +15,7 @@ from labgraph.compile.lengths import (
     maximum,
     product,
     quotient,
+    remainder,
     upper_bound,
 )
 from labgraph.compile.program import Contract, Loop, Map, Statement, Store, View, allocate, load
@@ -32,6 +34,11 @@ ROWS_THAT_REPAY_PACKING = 48
 # Multiplications in flight that keep a core busy.
 INDEPENDENT_SUMS = 8
 TILE_START = 30
+
+
+@dataclass(eq=False)
+class Blocks(Loop):
+    """A loop within one product. The split around a large product checks for interrupts on its behalf."""
 
 
 @dataclass
@@ -56,6 +63,10 @@ class Product:
     @property
     def right_axes(self) -> list[int]:
         return [axis for axis in (*self.outer, self.column, *self.depth) if self.right.strides[axis] != 0]
+
+    @property
+    def output_axes(self) -> list[int]:
+        return [*self.outer, *self.rows, self.column]
 
     def size(self, axes: Iterable[int]) -> Length:
         return product(self.domain[axis] for axis in axes)
@@ -93,6 +104,8 @@ def orientations(contract: Contract, machine: Machine, estimate: Estimate) -> li
             height = estimate(domain[rows[-1]])
             # With few rows the tile is wider, so that there are still enough independent sums.
             tile = (1, 8) if height <= 1 else (3, 4) if height <= 3 else (6, vectors)
+            if height >= 8 and isinstance(width := domain[column], int) and width <= lanes:
+                tile = (8, vectors)
             shape = TileShape(*tile, lanes, lanes * vectors)
             outer = [axis for axis in kept if axis not in (*rows, column)]
             products.append(
@@ -122,10 +135,15 @@ def cost(plan: Product, is_invariant: bool, estimate: Estimate) -> float:
     tiles = estimate(plan.size([*plan.outer, *plan.rows])) * vectors / sums
     total = tiles * (1.5 * depth * max(sums, INDEPENDENT_SUMS) + TILE_START + 2 * sums)
     if plan.right.strides[plan.column] != 1 and not is_invariant:
-        total += 3 * estimate(plan.size(plan.right_axes)) + TILE_START
+        total += _transposing(plan, plan.right_axes, estimate)
     if plan.output.strides[plan.column] != 1:
-        total += 4 * estimate(plan.size([*plan.outer, *plan.rows, plan.column])) + TILE_START
+        total += 1.25 * _transposing(plan, plan.output_axes, estimate)
     return total
+
+
+def _transposing(plan: Product, axes: list[int], estimate: Estimate) -> float:
+    in_squares = sum(estimate(plan.domain[axis]) >= 2 * plan.shape.lanes for axis in axes) >= 2
+    return (1.5 if in_squares else 3) * estimate(plan.size(axes)) + TILE_START
 
 
 def wants_packing(plan: Product, is_invariant: bool, estimate: Estimate) -> bool:
@@ -147,17 +165,16 @@ def packed(plan: Product, private: bool) -> tuple[Product, list[Map]]:
     copy = allocate(plan.right.buffer.dtype, (*lengths, panel), private)
     source = plan.right.along([*axes, plan.column])
     source = _with_stride(source, position, source.strides[position] * panel)
-    whole = quotient(columns, panel)
-    maps = []
-    for first, count, width in ((0, whole, panel), (whole, 1, columns - whole * panel)):
+    # The copy follows the source's memory, which is further from the core.
+    order = [*range(len(axes) + 1)]
+    if plan.right.strides[plan.column] == 1:
+        order.insert(-1, order.pop(position))
+    whole, maps = quotient(columns, panel), []
+    for first, count, width in ((0, whole, panel), (whole, 1, remainder(columns, panel))):
         lengths[position] = count
         if 0 not in (count, width):
-            maps.append(
-                Map(
-                    (*lengths, width),
-                    [Store(copy.moved(position, first), load(source.moved(position, first)))],
-                )
-            )
+            store = Store(copy.moved(position, first), load(source.moved(position, first)))
+            maps.append(reordered(Map((*lengths, width), [store]), order))
     strides = tuple(copy.strides[axes.index(axis)] if axis in axes else 0 for axis in range(len(plan.domain)))
     return replace(plan, right=copy._replace(strides=strides), is_panelled=True), maps
 
@@ -191,7 +208,7 @@ class Blocking:
         part = plan.narrowed(axis, start, block if is_even else extent)
         if axis in plan.depth and plan.accumulate != 1:
             part.accumulate = plan.accumulate + counter.length
-        return [Loop(counter, count, body(part))]
+        return [Blocks(counter, count, body(part))]
 
     def _by_depth(self, plan: Product, packs: bool) -> list[Statement]:
         depth = plan.size(plan.depth)
@@ -223,7 +240,7 @@ class Blocking:
         if isinstance(plan.domain[axis], int) or plan.accumulate == 1:
             return []
         empty = plan.narrowed(axis, 0, 0)
-        return [Loop(new_counter(), maximum(0, 1 - plan.domain[axis]), [_tiles(empty)])]
+        return [Blocks(new_counter(), maximum(0, 1 - plan.domain[axis]), [_tiles(empty)])]
 
     def _by_rows(self, plan: Product, packs: bool) -> list[Statement]:
         statements: list[Statement] = []

@@ -23,18 +23,23 @@ class Module:
     def declare(self, result: str, name: str, parameters: Sequence[str]) -> None:
         self._declarations.setdefault(name, f"declare {result} @{name}({', '.join(parameters)})")
 
-    def define(self, function: Function, stem: str, result: str = "void", exported: bool = False) -> str:
-        """The function's name in the module."""
+    def define(
+        self, function: Function, stem: str, result: str = "void", exported: bool = False, quick: bool = False
+    ) -> str:
+        """The function's name in the module. A `quick` one is compiled fast, not to run fast."""
         key = (", ".join(function.parameters), "\n".join(["start:", *function.cells, *function.lines]))
         if key not in self._names:
             name = self._names[key] = f"@{stem}" if exported else f"@{stem}{len(self._names)}"
             linkage = "" if exported else "internal "
-            self._definitions.append(f"define {linkage}{result} {name}({key[0]}) #0 {{\n{key[1]}\n}}\n")
+            self._definitions.append(
+                f"define {linkage}{result} {name}({key[0]}) #{int(quick)} {{\n{key[1]}\n}}\n"
+            )
         return self._names[key]
 
     def __str__(self) -> str:
-        attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm" }'
-        return "\n".join([*self._definitions, *self._declarations.values(), attributes, "!0 = !{}", ""])
+        common = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+        attributes = [f"attributes #0 = {{ {common} }}", f"attributes #1 = {{ {common} noinline optnone }}"]
+        return "\n".join([*self._definitions, *self._declarations.values(), *attributes, "!0 = !{}", ""])
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from labgraph.compile.lengths import Length
+from labgraph.compile.lengths import Length, remainder
 from labgraph.compile.program import Statement, View
 from labgraph.cpu.kernels import Environment
 from labgraph.cpu.text import Function, Integer, Module
@@ -120,7 +120,8 @@ def emit_tiles(tiles: Tiles, environment: Environment, strips: dict[Strip, str])
             strip = Strip(output.buffer.dtype, heights, width, shape.lanes, shape.panel, tiles.depth)
             rows(0, pointers, strip, function.subtract(stop, index))
 
-    full = function.round_down(columns, shape.width)
+    is_even = remainder(tiles.domain[column_axis], shape.width) == 0
+    full = columns if is_even else function.round_down(columns, shape.width)
     if full != 0:
         run(0, full, shape.width)
     if full != columns:
@@ -129,10 +130,10 @@ def emit_tiles(tiles: Tiles, environment: Environment, strips: dict[Strip, str])
 
 
 def _heights(rows: Length, tallest: int) -> tuple[int, ...]:
-    """The tile heights that cover this many rows."""
+    """The heights of the tiles that cover this many rows: the tallest, and one for what is left over."""
     if isinstance(rows, int) and (rows <= tallest or rows % tallest == 0):
         return (min(rows, tallest),)
-    return (tallest, *(height for height in (4, 2, 1) if height < tallest))
+    return (tallest, 4) if tallest == 6 else (tallest,)
 
 
 def _define_strip(module: Module, strip: Strip) -> str:
@@ -155,31 +156,29 @@ def _define_strip(module: Module, strip: Strip) -> str:
         for start in starts
     ]
     adds = function.value(f"icmp ne i64 {accumulate}, 0")
-    done: Integer = 0
-    for height in strip.heights:
-        stop = function.subtract(rows, function.value(f"urem i64 {function.subtract(rows, done)}, {height}"))
-        if height == 6 and 4 in strip.heights:
-            # Two tiles of four rows are faster than one of six and one of two.
-            short = function.value(f"icmp eq i64 {function.subtract(rows, stop)}, 2")
-            short = function.value(f"and i1 {short}, {function.value(f'icmp sgt i64 {stop}, 0')}")
-            stop = function.value(f"select i1 {short}, i64 {function.add(stop, -6)}, i64 {stop}")
-        with function.loop(done, stop, height) as iteration:
-            first = function.offset(left, element, function.multiply(iteration.index, left_stride))
-            outputs = [
-                function.offset(
-                    output, element, function.multiply(function.add(iteration.index, row), output_stride)
-                )
-                for row in range(height)
+    bounds: list[Integer] = [0, rows]
+    if len(strip.heights) == 2:
+        # Five rows left over take a tall tile. One or two take four more with them, into two short tiles.
+        spare = function.value(f"urem i64 {function.add(rows, 1)}, 6")
+        borrows = function.value(f"icmp ult i64 {function.add(spare, -2)}, 2")
+        tall = function.subtract(function.add(rows, 1), spare)
+        tall = function.value(f"select i1 {borrows}, i64 {function.add(tall, -6)}, i64 {tall}")
+        bounds.insert(1, function.external("i64", "llvm.smax.i64", ("i64", tall), ("i64", 0)))
+    for height, start, stop in zip(strip.heights, bounds, bounds[1:], strict=False):
+        with function.loop(start, stop, height) as iteration:
+            # A tile that passes the last row computes that row again, and stores the same sums twice.
+            last = function.subtract(function.add(rows, -1), iteration.index)
+            own = [
+                function.external("i64", "llvm.smin.i64", ("i64", last), ("i64", n)) if n else 0
+                for n in range(height)
             ]
+            first = function.offset(left, element, function.multiply(iteration.index, left_stride))
+            corner = function.offset(output, element, function.multiply(iteration.index, output_stride))
+            outputs = [function.offset(corner, element, function.multiply(row, output_stride)) for row in own]
             tile = _Tile(
-                function,
-                strip.dtype,
-                vectors,
-                shifts,
-                [function.multiply(row, left_stride) for row in range(height)],
+                function, strip.dtype, vectors, shifts, [function.multiply(row, left_stride) for row in own]
             )
             tile.emit(first, right, outputs, depth, adds)
-        done = stop
     function.do("ret void")
     return module.define(function, "strip")
 

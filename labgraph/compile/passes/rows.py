@@ -33,7 +33,9 @@ def own_rows(roots: Sequence[Value], target: Target) -> list[Value]:
     """Puts each outermost loop inside a parallel one over blocks of rows, which never synchronise."""
     emissions = loops.emissions_by_loop(roots)
     chunk_counters = {
-        loop.detail.counter for loop, own in emissions.items() if loop.detail.chunked and not loops.around(own)
+        loop.detail.counter
+        for loop, own in emissions.items()
+        if loop.detail.chunked and not loops.around(own)
     }
     replacements: dict[Value, Value] = {}
     for loop, own in emissions.items():
@@ -44,7 +46,9 @@ def own_rows(roots: Sequence[Value], target: Target) -> list[Value]:
 
 def _split(loop: Value, emissions: Sequence[Value], target: Target) -> dict[Value, Value]:
     around = loops.around(emissions)
-    body = postorder(emissions, lambda value: [a for a in value.arguments if a.kind == "loop" or a.free - around])
+    body = postorder(
+        emissions, lambda value: [a for a in value.arguments if a.kind == "loop" or a.free - around]
+    )
     shaped = loops.initials_of(loop) or [e.arguments[1] for e in emissions if e.kind == "stack"]
     lengths = dict.fromkeys(length for value in shaped for length in value.shape)
     for rows in sorted(lengths, key=lambda length: isinstance(length, int))[:2]:
@@ -64,9 +68,7 @@ def _describe(loop: Value, emissions: Sequence[Value], body: Sequence[Value], ro
     work: Length = 0
     computed = [value for value in body if value.kind not in VIRTUAL | EMISSIONS]
     for value in computed:
-        repeats = product(
-            steps[counter] for counter in value.free - around if counter != loop.detail.counter
-        )
+        repeats = product(steps[counter] for counter in value.free - around if counter != loop.detail.counter)
         work = work + upper_bound(product(value.domain) * repeats) * (
             1 if value.kind == "contract" else MAP_WEIGHT
         )

@@ -112,6 +112,25 @@ def _plain_total(loop: Value, term: Value, combine: str) -> Value:
     return loops.total(loop, term, combine)
 
 
+def share_state_stacks(roots: Sequence[Value], target: Target) -> list[Value]:
+    """The states before each step are the initial one and those after each step, if these are kept anyway."""
+    replacements: dict[Value, Value] = {}
+    for loop, emissions in loops.emissions_by_loop(roots).items():
+        stacks = {e.arguments[1]: e for e in emissions if e.kind == "stack" and not loops.until_of(loop)}
+        for carry, initial, following in zip(
+            loops.carries_of(loop), loops.initials_of(loop), loops.nexts_of(loop), strict=True
+        ):
+            if carry in stacks and following in stacks and following.kind != "carry":
+                pieces = [
+                    views.spread(initial, range(1, initial.rank + 1), (1, *initial.shape)),
+                    stacks[following],
+                ]
+                reverse, steps = loop.detail.reverse, loop.detail.steps
+                joined = views.concatenate(pieces[::-1] if reverse else pieces, 0)
+                replacements[stacks[carry]] = views.narrow(joined, 0, int(reverse), steps)
+    return replace(roots, replacements)
+
+
 def drop_dead_carries(roots: Sequence[Value], target: Target) -> list[Value]:
     """Removes the carries that no result needs."""
     while replacements := _without_dead_carries(roots):

@@ -128,16 +128,9 @@ lg.inspect(sums).save({str(saved)!r})"""
     page.close()
 
 
-def test_the_cell_is_highlighted_and_completed_as_python(notebook):
-    notebook.run("long_variable_name = 1")
+def test_the_cell_is_highlighted_as_python(notebook):
     notebook.write("%%labgraph --quiet\ndef f(): pass\n")
-    line = notebook.cell(0).locator(".cm-line")
-    expect(line.locator("span", has_text="def")).to_have_css("font-weight", "700")
-    line.last.click()
-    notebook.page.keyboard.type("long_variable_n")
-    notebook.page.keyboard.press("Tab")
-    expect(line.last).to_have_text("long_variable_name")
-    notebook.page.keyboard.press("Escape")
+    expect(notebook.cell(0).locator(".cm-line span", has_text="def")).to_have_css("font-weight", "700")
 
 
 def test_themes(notebook):

@@ -6,6 +6,7 @@ import weakref
 import ipywidgets
 import numpy as np
 import pytest
+from IPython.core.completer import provisionalcompleter
 
 import labgraph as lg
 from labgraph.widgets import base
@@ -29,6 +30,14 @@ def test_the_cell_is_ordinary_python(run, shell):
     assert "Out[2]: 42" in shown.text
     assert (shell.user_ns["np"], shell.user_ns["lg"], shell.user_ns["T"]) == ("mine", lg, lg.tensor)
     assert run("%%labgraph\nanswer;").text == ""
+
+
+@pytest.mark.parametrize(("typed", "completed"), [("long_var", "long_variable"), ("T.logsum", "logsumexp")])
+def test_python_is_completed_in_the_cell(run, shell, typed, completed):
+    run("%%labgraph\nlong_variable = 1")
+    cell = f"%%labgraph --quiet\nvalue = {typed}"
+    with provisionalcompleter():
+        assert completed in [found.text.split(".")[-1] for found in shell.Completer.completions(cell, len(cell))]
 
 
 def test_the_graph_comes_with_a_widget_and_a_still_image(run):

@@ -34,6 +34,8 @@ export class Output extends Panel implements IRenderMime.IRenderer {
   /** The style sheet hides it until it holds a view, so "model not found" is never seen. */
   private async startWidget(model: IRenderMime.IMimeModel): Promise<void> {
     await this.panel.sessionContext.ready;
+    // The widget manager waits on the same promise before it registers its renderer.
+    await new Promise((resolve) => setTimeout(resolve));
     const { rendermime } = this.panel.content;
     if (this.isDisposed || !rendermime.getFactory(WIDGET_TYPE)) return;
     this.live?.dispose();

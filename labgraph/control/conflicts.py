@@ -77,7 +77,11 @@ def _dtype_conflict(op: Scan, state: _State, others: Mapping[Variable, str], fac
     own, result = state.carry.type, state.result.type
     wide = "float" if result.weak else result.dtype
     message = f"starts as {own.dtype} but {op.subject} returns {wide}"
-    causes = causes_of([state.result], lambda v: not holds(own, v.type), op.step, facts, others)
+
+    def is_wide(variable: Variable) -> bool:
+        return variable.type.is_float == result.is_float and not holds(own, variable.type)
+
+    causes = causes_of([state.result], is_wide, op.step, facts, others)
     direct = [cause for cause in causes if cause.root not in others]
     first = (direct or causes)[0]
     diagnostic = _diagnostic("dtype", state, message, first.guilty, first.path)
@@ -88,7 +92,7 @@ def _dtype_conflict(op: Scan, state: _State, others: Mapping[Variable, str], fac
     ]
     if _is_odd_one_out(op, own):
         notes += _initial_notes(state, facts)
-        fixes = [retype_initial(op, state.carry, facts, "floatX" if result.weak else result.dtype)]
+        fixes = [retype_initial(state.carry, facts, "floatX" if result.weak else result.dtype)]
     else:
         fixes = list(dict.fromkeys(retype_cause(cause, own.dtype) for cause in direct))
     return replace(diagnostic, notes=notes, fixes=fixes)
@@ -96,9 +100,8 @@ def _dtype_conflict(op: Scan, state: _State, others: Mapping[Variable, str], fac
 
 def _cause_notes(cause: Cause, wide: str, first: bool) -> list[Note]:
     label = f"{'first' if first else 'also'} {wide} here"
-    if cause.guilty.origin == cause.root.origin and cause.subject is None:
-        return notes_at(cause.guilty.origin, label)
-    label += f", because {cause.subject or 'an operand'} is {wide}"
+    if cause.subject is not None:
+        label += f", because {cause.subject} is {wide}"
     return [*notes_at(cause.guilty.origin, label), *map(Note, cause.definition())]
 
 
@@ -195,7 +198,7 @@ def _shape_conflict(op: Scan, state: _State, others: Mapping[Variable, str], fac
         label += f", because {root.name or 'an operand'} is {format_shape(facts.shape(root))}"
     notes = notes_at(guilty.origin, label) + ([] if root is None else notes_at(root.origin)[-1:])
     if grew:
-        fix = with_shape(state.carry, state.result, root, facts)
+        fix = with_shape(state.carry, state.result, facts)
     else:
         fix = Fix(
             f"make {op.subject} return shape {before}, or start '{state.name}' with the shape that it keeps"

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
 
 from labgraph.control.facts import Facts
-from labgraph.control.scan_op import Scan
-from labgraph.control.widening import Cause
+from labgraph.control.widening import LOOPS, Cause, argument_syntax
 from labgraph.graph.diagnostics import Fix, TextEdit
 from labgraph.graph.nodes import Constant, Variable
+from labgraph.graph.postorder import postorder
 from labgraph.graph.source import Syntax, syntax_of
 from labgraph.graph.types import format_shape
+from labgraph.tensor.elementwise import Cast, Elementwise
 from labgraph.tensor.inputs import dtype_name
+from labgraph.tensor.products import Contract
+from labgraph.tensor.shapes import DimShuffle
+from labgraph.tensor.shared import Shared
+from labgraph.tensor.slicing import WHOLE, Slice
 
 # The functions that take `dtype`, with its place among their positional arguments.
 _DTYPE_POSITIONS = {
@@ -28,7 +32,6 @@ _DTYPE_POSITIONS = {
 _PREFIXED = re.compile(r"[bwilfd](scalars?|vectors?|matrix|matrices|rows?|cols?|tensor\ds?)")
 _PREFIXES = {"int8": "b", "int16": "w", "int32": "i", "int64": "l", "float32": "f", "float64": "d"}
 _NUMPY_SCALAR = re.compile(r"(u?int|float)\d+")
-_LOOPS = ("scan", "reduce", "foldl", "foldr")
 
 
 def _fix(syntax: Syntax | None, text: str | None, otherwise: str) -> Fix:
@@ -83,86 +86,100 @@ def retype_cause(cause: Cause, dtype: str) -> Fix:
     root, syntax = cause.root, syntax_of(cause.root.origin)
     if cause.operand is not None:
         syntax = cause.operand.definition() or cause.operand
-    elif syntax is not None and (syntax.callee in _LOOPS or (root.owner is None and not _is_maker(syntax))):
-        # A draw casts its own bits; any other leaf must stay the leaf that it is.
-        syntax = syntax if isinstance(root, Constant) and syntax.callee not in _LOOPS else None
+    elif syntax is not None and (syntax.callee in LOOPS or (root.owner is None and not _is_maker(syntax))):
+        # A cast would make an input or a shared variable a computed one, which its other uses may not allow.
+        syntax = syntax if isinstance(root, Constant) and syntax.callee not in LOOPS else None
     return _fix(syntax, _retyped(syntax, dtype), f"make {cause.subject or 'that operand'} {dtype}")
 
 
-def retype_initial(op: Scan, carry: Variable, facts: Facts, dtype: str) -> Fix:
+def retype_initial(carry: Variable, facts: Facts, dtype: str) -> Fix:
     """The fix that starts a state in this dtype."""
-    dtype, initial = dtype_name(dtype), facts.outer.get(carry)
+    dtype, initial = dtype_name(dtype), _given_initial(carry, facts)
     syntax = None if initial is None else syntax_of(initial.origin)
-    if syntax is not None and syntax.callee in _LOOPS:
-        result = op.step.next_carries[next(i for i, leaf in enumerate(op.step.carries) if leaf is carry)]
-        positions = [position for position, stack in enumerate(op.step.stacks) if stack is result]
-        syntax = _initial_argument(syntax, positions[0]) if len(positions) == 1 else None
+    if initial is not None and (argument := argument_syntax(initial)) is not None:
+        syntax = argument.definition() or argument
     elif initial is not None and initial.owner is None and not _is_maker(syntax):
         syntax = None
     return _fix(syntax, _retyped(syntax, dtype), f"start '{carry.name}' as {dtype}")
 
 
-def _initial_argument(call: Syntax, position: int) -> Syntax | None:
-    """The expression for one initial state, in a call of `scan`."""
-    assert isinstance(call.node, ast.Call)
-    entries: Sequence[ast.expr] = _keyword(call.node, "outputs_info") or call.node.args[2:3]
-    if entries and isinstance(entries[0], ast.List | ast.Tuple):
-        entries = entries[0].elts
-    elif entries and isinstance(entries[0], ast.Name):
-        assignment = call.at(entries[0]).definition()
-        if assignment is None or not isinstance(assignment.node, ast.Call):
-            return None
-    if position >= len(entries) or any(isinstance(entry, ast.Starred | ast.Dict) for entry in entries):
-        return None
-    entry = entries[position]
-    if isinstance(entry, ast.Call):
-        entry = next(iter(_keyword(entry, "initial")), entry)
-    found = call.at(entry).definition() or call.at(entry)
-    return found if isinstance(found.node, ast.Call) and found.callee != "dict" else None
+def _given_initial(carry: Variable, facts: Facts) -> Variable | None:
+    """A state's initial value as the user gave it, before scan took a row of it for a tap."""
+    initial = facts.outer.get(carry)
+    is_row = initial is not None and initial.owner is not None and initial.origin == carry.origin
+    return initial.owner.inputs[0] if is_row and initial is not None and initial.owner else initial
 
 
-def _keyword(call: ast.Call, name: str) -> list[ast.expr]:
-    return [keyword.value for keyword in call.keywords if keyword.arg == name]
-
-
-def with_shape(carry: Variable, result: Variable, root: Variable | None, facts: Facts) -> Fix:
+def with_shape(carry: Variable, result: Variable, facts: Facts) -> Fix:
     """The fix that starts a state with the shape that the step broadcasts it to."""
     before, after = facts.shape(carry), facts.shape(result)
-    otherwise = f"start '{carry.name}' with shape {format_shape(after)}"
-    initial = facts.outer.get(carry)
-    syntax = None if initial is None else syntax_of(initial.origin)
-    if initial is None or syntax is None or syntax.callee not in ("zeros", "ones", "full"):
-        return Fix(otherwise)
-    assert isinstance(syntax.node, ast.Call)
-    written = syntax.node.args[:1]
-    parts = written[0].elts if written and isinstance(written[0], ast.Tuple | ast.List) else written
-    is_spelled_out = parts is not written or (written and isinstance(written[0], ast.Constant))
-    if not is_spelled_out or len(parts) != len(before):
-        return Fix(otherwise)
+    # The outer value of a Python number is the step's own result.
+    initial = facts.outer.get(carry, result)
+    syntax = syntax_of(carry.origin if initial is result else initial.origin)
+    written = _written_lengths(syntax, len(before))
     lengths = []
     for axis in range(-len(after), 0):
-        if axis >= -len(before) and (before[axis] == after[axis] or before[axis] != 1):
-            lengths.append(syntax.at(parts[axis]).source.expression)
-        elif (length := _length_text(result, axis, root, syntax, facts)) is not None:
-            lengths.append(length)
+        traced = None if syntax is None else _length_text(result, axis, syntax, facts)
+        if axis < -len(before) or (before[axis] == 1 and after[axis] != 1):
+            lengths.append(traced)
         else:
-            return Fix(otherwise)
-    shape = f"({', '.join(lengths)}{',' * (len(lengths) == 1)})"
-    return _fix(syntax, _replaced(syntax, written[0], shape), otherwise)
+            kept = written[axis] if written else None if before[axis] is None else str(before[axis])
+            # When the rank grows, an unknown length may have been meant for another axis.
+            in_place = before[axis] is not None or len(before) == len(after) or traced == kept
+            lengths.append(kept if in_place else None)
+    if None in lengths:
+        return Fix(f"start '{carry.name}' with the shape of the result, {format_shape(after)}")
+    shape = f"({', '.join(map(str, lengths))}{',' * (len(lengths) == 1)})"
+    call = syntax.node if syntax is not None and written is not None else None
+    text = _replaced(syntax, call.args[0], shape) if syntax and isinstance(call, ast.Call) else None
+    return _fix(syntax, text, f"start '{carry.name}' with shape {shape}")
 
 
-def _length_text(
-    result: Variable, axis: int, root: Variable | None, place: Syntax, facts: Facts
-) -> str | None:
-    """An expression, valid at that place, for a length of the result in every call."""
-    if result.type.shape[axis] is not None:
-        return str(result.type.shape[axis])
-    if root is None or (made := syntax_of(root.origin)) is None:
+def _written_lengths(syntax: Syntax | None, rank: int) -> list[str] | None:
+    """The text of each length, in a call such as `T.zeros((1, n))`."""
+    if (
+        syntax is None
+        or not isinstance(syntax.node, ast.Call)
+        or syntax.callee not in ("zeros", "ones", "full")
+    ):
         return None
-    name = place.name_for(made)
-    shape, length = facts.shape(root), facts.shape(result)[axis]
-    axes = [position for position, each in enumerate(shape) if each == length]
-    # Elementwise work keeps axes in place, counted from the end.
-    if len(axes) > 1 and length is None and len(shape) + axis >= 0 and root.ndim == result.ndim + 1:
-        axes = [len(shape) + axis]
-    return f"{name}.shape[{axes[0]}]" if name and len(axes) == 1 else None
+    match syntax.node.args:
+        case [ast.Tuple(elts=lengths) | ast.List(elts=lengths), *_] if len(lengths) == rank:
+            return [syntax.at(length).source.expression for length in lengths]
+        case [ast.Constant() as length, *_]:
+            return [syntax.at(length).source.expression]
+    return None
+
+
+def _length_text(result: Variable, axis: int, place: Syntax, facts: Facts) -> str | None:
+    """An expression, valid at that place, for a length of the result in every call."""
+    if result.type.shape[axis] not in (None, 1):
+        return str(result.type.shape[axis])
+    for variable, position in postorder([(result, axis)], lambda each: _same_length(*each, facts)):
+        shape = variable.value.shape if isinstance(variable, Shared) else facts.shape(variable)
+        is_given = variable.owner is None and variable not in facts.outer and shape[position] != 1
+        made = syntax_of(variable.origin) if is_given else None
+        if made is not None and (name := place.name_for(made)) is not None:
+            return f"{name}.shape[{variable.ndim + position}]"
+    return None
+
+
+def _same_length(variable: Variable, axis: int, facts: Facts) -> list[tuple[Variable, int]]:
+    """The axes of a variable's sources that give it this one. All are counted from the end."""
+    op = variable.owner.op if variable.owner else None
+    sources = facts.sources(variable)
+    if isinstance(op, Contract):
+        operands = zip(sources, (op.left, op.right), strict=True)
+        label = op.output[axis]
+        found = [(v, labels.index(label) - len(labels)) for v, labels in operands if label in labels]
+    elif isinstance(op, DimShuffle):
+        found = [(sources[0], old - sources[0].ndim) for old in [op.order[axis]] if isinstance(old, int)]
+    elif isinstance(op, Slice) and op.pattern[axis] == WHOLE and "index" not in op.pattern[axis:]:
+        found = [(sources[0], axis)]
+    else:
+        found = (
+            [(v, axis) for v in sources if v.ndim >= -axis]
+            if op is None or isinstance(op, Elementwise | Cast)
+            else []
+        )
+    return [(v, position) for v, position in found if facts.shape(v)[position] != 1]

@@ -5,23 +5,35 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from labgraph.control.analysis import review_loops
 from labgraph.control.scan_op import Scan
-from labgraph.control.sequences import as_list, prepare_sequences
+from labgraph.control.sequences import as_argument, as_list, prepare_sequences
 from labgraph.control.states import State
 from labgraph.control.tracing import Loop, Trace, function_name
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import leaves, toposort
-from labgraph.tensor.inputs import Value, as_variable
+from labgraph.tensor.inputs import Value
 from labgraph.tensor.shared import Shared
 from labgraph.tensor.slicing import slice_axis
 
 StepFunction: TypeAlias = Callable[..., Any]
-Result: TypeAlias = tuple[Any, dict[Variable, Variable]]
+
+
+class Result(NamedTuple):
+    """What a loop returns: one variable, a list of them or None, and the updates for `function`."""
+
+    outputs: Any
+    updates: dict[Variable, Variable]
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"a loop returns a pair, which has no {name}: write outputs, updates = lg.scan(...)"
+        )
+
 
 # The scans made by the step that is being traced. The outermost scan reports all their conflicts at once.
 _nested: ContextVar[list[Node] | None] = ContextVar("nested_scans", default=None)
@@ -62,7 +74,7 @@ def scan(
     count, rows = prepare_sequences(sequences, n_steps, go_backwards)
     entries = as_list(outputs_info)
     states = [state for i, entry in enumerate(entries) if (state := State.from_entry(i, entry))]
-    extras = [as_variable(value) for value in as_list(non_sequences)]
+    extras = [as_argument(value, "non_sequences", i) for i, value in enumerate(as_list(non_sequences))]
     trace, nested = _settled_trace(fn, rows, states, extras, len(entries))
     # A loop that stops early has rows at one end only, so it runs forwards over flipped sequences.
     flipped = reverse and trace.results.until is not None
@@ -89,12 +101,11 @@ def scan(
         outputs = [slice_axis(output, 0, stop=steps_run[0]) for output in outputs]
     if flipped:
         outputs = [slice_axis(output, 0, step=-1) for output in outputs]
-    result = _returned(outputs), {target: finals[i] for target, i in zip(loop.updated, updated, strict=True)}
     if (siblings := _nested.get()) is None:
         review_loops([node], nested)
     else:
         siblings += [node, *nested]
-    return result
+    return Result(_returned(outputs), {v: finals[i] for v, i in zip(loop.updated, updated, strict=True)})
 
 
 def _count(value: Any, subject: str) -> int | None:
@@ -191,7 +202,7 @@ def reduce(
 ) -> Result:
     """A scan that returns only its last step. With no steps, a state keeps its initial value."""
     outputs, updates = scan(fn, sequences, outputs_info, non_sequences, go_backwards=go_backwards, name=name)
-    return _returned([_last(output) for output in as_list(outputs)]), updates
+    return Result(_returned([_last(output) for output in as_list(outputs)]), updates)
 
 
 def _last(output: Variable) -> Variable:

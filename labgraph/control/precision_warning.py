@@ -35,7 +35,7 @@ def needless_float64(op: Scan, facts: Facts) -> list[Diagnostic]:
         root = facts.outer[cause.root] if cause.root in starts else cause.root
         notes += notes_at(root.origin)[-1:]
     fixes = [
-        retype_initial(op, cause.root, facts, "float32")
+        retype_initial(cause.root, facts, "float32")
         if cause.root in starts
         else retype_cause(cause, "float32")
         for cause in causes

@@ -36,10 +36,9 @@ def scan_vjp(node: Node, cotangents: Cotangents, wanted: Sequence[bool], guarded
     seeds = _Seeds(*map(_present, op.step.split_outputs(cotangents)[:3]))
     # Only part of the rows may take part: those of the steps that ran, and of these the last few.
     count = node.inputs[0] if op.step.until is None else node.outputs[-1]
-    if op.step.until is None:
-        _move_last_rows_to_finals(op, seeds)
-    else:
+    if op.step.until is not None:
         seeds.stacks = {position: _first_rows(g, count) for position, g in seeds.stacks.items()}
+    _move_last_rows_to_finals(op, seeds)
     # What one step discards was carried out of the step before.
     guarded = guarded or op.step.discards
     if op.checkpoint_every is not None:
@@ -102,15 +101,19 @@ def _carries_to_run(step: Step, seeds: _Seeds, wanted: Sequence[bool]) -> list[i
         chosen |= found
 
 
-def _states_before(node: Node) -> Sequence[Variable]:
+def _states_before(node: Node, count: Variable) -> Sequence[Variable]:
     """For each carry, a stack of its value before each step."""
     op = node.op
     assert isinstance(op, Scan)
     if not op.step.carries:
         return []
     step = replace(op.step, stacks=op.step.carries, sums=())
+    inputs = node.inputs
+    if step.until is not None and not step.sequences:
+        # n_steps is then only a bound, and may be far more rows than memory holds.
+        step, inputs = replace(step, until=None), (count, *inputs[1:])
     with inheriting(node.origin):
-        recorder = Node(replace(op, step=step, truncate=None), node.inputs)
+        recorder = Node(replace(op, step=step, truncate=None), inputs)
     return step.split_outputs(recorder.outputs)[1]
 
 
@@ -153,7 +156,7 @@ def _backward(
         sums=tuple(summed.values()),
     )
 
-    rows = [*_states_before(node), *sequences, *seeds.stacks.values()]
+    rows = [*_states_before(node, count), *sequences, *seeds.stacks.values()]
     length, part = _part_to_run(op, count)
     if part is not None:
         rows = [slice_axis(row, 0, part.start, part.stop) for row in rows]

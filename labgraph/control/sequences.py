@@ -70,6 +70,14 @@ def as_list(argument: Any) -> list[Any]:
     return list(argument) if isinstance(argument, list | tuple) else [argument]
 
 
+def as_argument(value: Value, keyword: str, position: int) -> Variable:
+    """An entry of one of scan's arguments. An array has no expression of its own, so it notes its place."""
+    variable = as_variable(value)
+    if variable is not value:
+        vars(variable)["scan_argument"] = keyword, position
+    return variable
+
+
 def with_taps(entry: Any, key: str, default: int) -> tuple[Value, list[int]]:
     """The value and taps of an entry of `sequences` or `outputs_info`, which may be a dict."""
     if not isinstance(entry, Mapping):
@@ -118,7 +126,7 @@ def _windows(position: int, entry: Any) -> list[Variable]:
         raise GraphError(
             f"sequences[{position}] is None", fix="leave it out, or write dict(input=x, taps=...)"
         )
-    sequence = as_variable(value)
+    sequence = as_argument(value, "sequences", position)
     if not sequence.ndim:
         fix = "pass it in non_sequences; for a list of numbers, write np.array([...])"
         raise GraphError(

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from labgraph.autodiff.fitting import in_dtype_of
-from labgraph.control.sequences import with_taps
+from labgraph.control.sequences import as_argument, with_taps
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.traversal import toposort
 from labgraph.graph.types import TensorType
 from labgraph.tensor.elementwise import Cast, Elementwise
-from labgraph.tensor.inputs import Value, as_variable, constant, describe, is_python_data
+from labgraph.tensor.inputs import Value, describe, is_python_data
 from labgraph.tensor.joins import concatenate
 from labgraph.tensor.promotion import Precision, precision_of
 
@@ -45,8 +45,9 @@ class State:
         self.position = position
         self.taps = taps
         self.depth = -min(taps)
-        self.initial = constant(value, dtype="float64") if type(value) is np.float64 else as_variable(value)
-        self.adapts = self.initial.type.weak or (is_python_data(value) and type(value) is not np.float64)
+        value = np.array(value) if type(value) is np.float64 else value
+        self.initial = as_argument(value, "outputs_info", position)
+        self.adapts = self.initial.type.weak or is_python_data(value)
         self.precision = precision_of(self.initial)
         self._narrowed = False
         rows = self.initial.type.shape[:1]

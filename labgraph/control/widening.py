@@ -16,6 +16,9 @@ from labgraph.graph.source import Source, Syntax, source_of, syntax_of, user_sou
 from labgraph.tensor.elementwise import Cast, Elementwise
 from labgraph.tensor.products import Contract
 
+LOOPS = ("scan", "map", "reduce", "foldl", "foldr")
+_LOOP_PARAMETERS = ("fn", "sequences", "outputs_info", "non_sequences")
+
 
 @dataclass
 class Cause:
@@ -32,6 +35,8 @@ class Cause:
     @cached_property
     def operand(self) -> Syntax | None:
         """For a NumPy or Python value, which is no expression of the graph's, the operand that spelled it."""
+        if (argument := argument_syntax(self.root)) is not None:
+            return argument
         syntax, node = syntax_of(self.root.origin), self.path[1].owner if len(self.path) > 1 else None
         if (
             not isinstance(self.root, Constant)
@@ -68,6 +73,30 @@ class Cause:
             return [] if assignment is None else [assignment.source]
         source = user_source_of(self.root.origin) or source_of(self.root.origin)
         return [] if source is None else [source]
+
+
+def argument_syntax(variable: Variable) -> Syntax | None:
+    """For an array that was passed straight to a loop, its expression in that call."""
+    keyword, position = vars(variable).get("scan_argument", (None, 0))
+    call = syntax_of(variable.origin) if keyword else None
+    if call is None or not isinstance(call.node, ast.Call) or call.callee not in LOOPS:
+        return None
+    order = [name for name in _LOOP_PARAMETERS if (call.callee, name) != ("map", "outputs_info")]
+    entries = _keyword(call.node, keyword) or call.node.args[order.index(keyword) :][:1]
+    if entries and isinstance(entries[0], ast.List | ast.Tuple):
+        entries = entries[0].elts
+    if position >= len(entries) or any(isinstance(e, ast.Starred) for e in (*entries, *call.node.args)):
+        return None
+    entry = entries[position]
+    if isinstance(entry, ast.Call):
+        entry = next(iter(_keyword(entry, "initial") or _keyword(entry, "input")), entry)
+    # Anything else may be a list of entries, or a dict with taps.
+    made = call.at(entry).definition() or call.at(entry)
+    return call.at(entry) if made.callee not in (None, "dict", "list", "tuple") else None
+
+
+def _keyword(call: ast.Call, name: str) -> list[ast.expr]:
+    return [keyword.value for keyword in call.keywords if keyword.arg == name]
 
 
 def causes_of(

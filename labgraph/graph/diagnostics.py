@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
+import tokenize
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -110,15 +113,19 @@ def format_notes(notes: Sequence[Note]) -> str:
 
 
 def format_report(diagnostics: Sequence[Diagnostic]) -> str:
-    """As many diagnostics in full as fit on a screen, and the others a line each."""
+    """As many diagnostics in full as fit on a screen and say something new, and the others a line each."""
     lines = str(diagnostics[0]).split("\n")
-    rest = list(diagnostics[1:])
-    while rest and rest[0].follows is None:
-        block = ["", *str(rest[0]).split("\n")]
-        if len(lines) + len(block) + (len(rest) if len(rest) > 1 else 0) > MAXIMUM_LINES:
-            break
-        lines += block
-        del rest[0]
+    explained = [diagnostics[0].notes]
+    rest: list[Diagnostic] = []
+    for position, diagnostic in enumerate(diagnostics[1:], 2):
+        block = ["", *str(diagnostic).split("\n")]
+        briefs = len(rest) + len(diagnostics) - position
+        fits = len(lines) + len(block) + briefs + bool(briefs) <= MAXIMUM_LINES
+        if fits and diagnostic.follows is None and diagnostic.notes not in explained:
+            lines += block
+            explained.append(diagnostic.notes)
+        else:
+            rest.append(diagnostic)
     if rest:
         room = max(MAXIMUM_LINES - len(lines) - 1, 1)
         listed = rest if len(rest) <= room else rest[: room - 1]
@@ -129,9 +136,9 @@ def format_report(diagnostics: Sequence[Diagnostic]) -> str:
 
 
 def _excerpt(source: Source) -> tuple[str, int, int]:
-    """A line without its indentation or its far ends, and the span's columns within that."""
-    text = source.text.replace("\t", " ").rstrip()
+    """A line without its indentation, its comment or its far ends, and the span's columns within that."""
     start, end = source.columns
+    text = _without_comment(source.text).replace("\t", " ").rstrip()
     skipped = len(text) - len(text.lstrip())
     prefix = ""
     if len(text) - skipped > MAXIMUM_WIDTH and start - skipped > MAXIMUM_WIDTH // 2:
@@ -141,3 +148,12 @@ def _excerpt(source: Source) -> tuple[str, int, int]:
         text = text[:MAXIMUM_WIDTH] + "..."
     shift = skipped - len(prefix)
     return text, max(start - shift, 0), min(end - shift, len(text))
+
+
+def _without_comment(line: str) -> str:
+    # A line by itself may be no whole statement, which the tokenizer says only after any comment.
+    with suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(line).readline):
+            if token.type == tokenize.COMMENT:
+                return line[: token.start[1]]
+    return line

@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import count
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from labgraph.graph.errors import GraphError
 from labgraph.graph.operators import Operators
 from labgraph.graph.origin import Origin, current_origin
+from labgraph.graph.settings import config
 from labgraph.graph.types import Array, TensorType
 
 next_serial = count(1).__next__
+
+# Called with each new node. Theano's `compute_test_value` evaluates it there.
+node_hooks: list[Callable[[Node], None]] = []
+
+
+class Tag(SimpleNamespace):
+    """Whatever a user notes on a variable. Copies of the variable inherit all but its `test_value`."""
+
+    def inherited(self) -> Tag:
+        """The tag of a copy."""
+        return Tag(**{name: value for name, value in vars(self).items() if name != "test_value"})
 
 
 class Variable(Operators):
@@ -48,12 +62,29 @@ class Variable(Operators):
     def name(self, name: str | None) -> None:
         self.declared_name = name
 
+    @cached_property
+    def tag(self) -> Tag:
+        """A place for the user's notes."""
+        return Tag()
+
+    @property
+    def auto_name(self) -> str:
+        """A name that no other variable made in this process has."""
+        return f"auto_{self.serial}"
+
     def __reduce__(self) -> tuple[Any, ...]:
         from labgraph.graph.pickling import reduce_variable
 
         return reduce_variable(self)
 
     __hash__ = object.__hash__
+
+
+def declare(type: TensorType, name: str | None = None) -> Variable:
+    """A new input. One is never weak."""
+    variable = Variable(TensorType(config.floatX, type.shape) if type.weak else type, name)
+    variable.dtype_is_default = False
+    return variable
 
 
 class Constant(Variable):
@@ -64,6 +95,11 @@ class Constant(Variable):
         self.value = value
         if value.ndim == 0:
             self.known = value.item()
+
+    @property
+    def data(self) -> Array:
+        """Theano's name for `value`."""
+        return self.value
 
 
 class Node:
@@ -87,6 +123,14 @@ class Node:
                 output.known = known
         else:
             self.outputs = tuple(Variable(type, None, self, index) for index, type in enumerate(types))
+        for hook in node_hooks:
+            hook(self)
+
+    @property
+    def out(self) -> Variable:
+        """The output of a node that has one."""
+        (output,) = self.outputs
+        return output
 
     def __reduce__(self) -> tuple[Any, ...]:
         from labgraph.graph.pickling import reduce_node

@@ -1,10 +1,11 @@
-"""Tracebacks that show the user's frames and hide ours. Only errors meant for users are trimmed."""
+"""Tracebacks that show the user's frames and hide ours. A fault of labgraph's own keeps them all."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import cache, wraps
+from dis import opmap
+from functools import wraps
 from types import TracebackType
 from typing import ParamSpec, TypeVar
 
@@ -19,10 +20,6 @@ Result = TypeVar("Result")
 
 class UserError(Exception):
     """An error whose message is the whole story, so that labgraph's own frames would only be noise."""
-
-    def __init__(self, *arguments: object) -> None:
-        super().__init__(*arguments)
-        _install_hook()
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of its own traceback."""
@@ -51,28 +48,42 @@ def user_traceback(traceback: TracebackType | None) -> TracebackType | None:
     return traceback
 
 
+def is_for_user(error: BaseException) -> bool:
+    """Whether an error is a refusal that labgraph worded, or was raised by the user's own code."""
+    entry = error.__traceback__
+    if isinstance(error, UserError) or entry is None:
+        return True
+    while entry.tb_next is not None:
+        entry = entry.tb_next
+    code = entry.tb_frame.f_code
+    if not code.co_filename.startswith(PACKAGE_FOLDER):
+        return not frame_source((code, entry.tb_lasti)).in_library
+    is_refusal = isinstance(error, TypeError | ValueError | IndexError)
+    return is_refusal and code.co_code[entry.tb_lasti] == opmap["RAISE_VARARGS"]
+
+
 def hide_frames(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Trim the traceback of a `UserError` as it leaves a public function."""
+    """Trim the traceback of an error that is for the user, as it leaves a public function."""
 
     @wraps(function)
     def public(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         try:
             return function(*arguments, **keywords)
-        except UserError as error:
-            error.__traceback__ = user_traceback(error.__traceback__)
+        except Exception as error:
+            if is_for_user(error):
+                error.__traceback__ = user_traceback(error.__traceback__)
             raise
 
     return public
 
 
-@cache
-def _install_hook() -> None:
+def _trim_last_error(
+    kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+) -> None:
     """Trim also the errors that end a script without passing `hide_frames`, as those of operators do."""
-    previous = sys.excepthook
+    if isinstance(error, Exception) and is_for_user(error):
+        traceback = error.__traceback__ = user_traceback(traceback)
+    _earlier_hook(kind, error, traceback)
 
-    def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        if isinstance(error, UserError):
-            traceback = error.__traceback__ = user_traceback(traceback)
-        previous(kind, error, traceback)
 
-    sys.excepthook = hook
+_earlier_hook, sys.excepthook = sys.excepthook, _trim_last_error

@@ -34,6 +34,8 @@ def reapply(node: Node, inputs: Sequence[Variable], op: Op | None = None) -> Seq
         outputs = Node(op, inputs).outputs
     for new, old in zip(outputs, node.outputs, strict=False):
         new.declared_name, new.result_path = old.declared_name, old.result_path
+        if "tag" in vars(old):
+            new.tag = old.tag.inherited()
     return outputs
 
 

@@ -20,7 +20,7 @@ HEADER = "import numpy as np, labgraph as lg, labgraph.tensor as T\n"
 STRAY_WEIGHT = """\
 x, y = T.tensor3(), T.tensor3()
 W = lg.shared(np.random.randn(8, 32) * 0.1, dtype="float32")
-U = lg.shared(np.eye(32) * 0.5)
+U = lg.shared(np.eye(32) * 0.5)  # float64 by accident
 
 def step(x_t, h):
     return T.tanh(x_t @ W + h @ U)
@@ -73,7 +73,11 @@ def test_the_report_of_a_stray_weight(run):
 
 
 def test_a_script_shows_only_the_users_frames(tmp_path):
-    for body, last in [(STRAY_WEIGHT, "ScanConflictError"), ("T.zeros(3) + T.zeros(4)", "GraphError")]:
+    for body, last in [
+        (STRAY_WEIGHT, "ScanConflictError"),
+        ("T.zeros(3) + T.zeros(4)", "GraphError"),
+        ("bool(T.zeros(3))", "TypeError"),
+    ]:
         (script := tmp_path / "model.py").write_text(f'{HEADER}lg.config.floatX = "float32"\n{body}')
         code = f"exec(compile(open({str(script)!r}).read(), {str(script)!r}, 'exec'))"
         lines = subprocess.run(
@@ -83,8 +87,14 @@ def test_a_script_shows_only_the_users_frames(tmp_path):
             "<string>",
             str(script),
         ]
-        assert any(line.startswith(f"labgraph.{last}: ") for line in lines)
+        assert any(line.removeprefix("labgraph.").startswith(f"{last}: ") for line in lines)
         assert len(lines) <= 25
+
+
+def test_a_mistake_in_the_step_shows_only_the_users_frames():
+    with pytest.raises(KeyError) as caught:
+        lg.map(lambda row: {}["missing"], T.matrix())
+    assert [str(entry.path) for entry in caught.traceback] == [__file__] * 2
 
 
 def loop(setup, result, initial="T.zeros((x.shape[1], 4))"):
@@ -145,6 +155,38 @@ def test_each_edit_mends_its_conflict(run, code, kind, guilty, edit):
     (fix,) = diagnostic.fixes
     assert edit in fix.edit.text
     assert isinstance(run(fix.edit.apply(code)), dict)
+
+
+def test_arrays_that_are_passed_straight_to_scan(run):
+    code = HEADER + dedent(
+        """\
+        data, A = np.ones((5, 3)), np.eye(3)
+        W = lg.shared(np.eye(3, dtype="float32"))
+        lg.scan(lambda row, h, A: h @ A @ W + row, [data], T.zeros(3), non_sequences=A)
+        """
+    )
+    for name in ("A", "data"):
+        error = run(code)
+        assert f"first float64 here, because {name} is float64" in str(error)
+        code = error.diagnostics[0].fixes[0].edit.apply(code)
+    assert isinstance(run(code), dict)
+
+
+def test_an_integer_state_is_not_blamed_on_floats():
+    x = T.matrix()
+    with pytest.raises(lg.ScanConflictError) as caught:
+        lg.scan(lambda row, token: row.argmax() + token, x, np.int32(0))
+    assert "because x" not in str(caught.value)
+    assert caught.value.diagnostics[0].fixes[0].edit.text == "np.int64(0)"
+
+
+def test_no_edit_is_offered_where_the_shape_is_in_doubt():
+    x, W = T.tensor3(), lg.shared(np.ones((2, 1), "float32"))
+    with pytest.raises(lg.ScanConflictError) as caught:
+        lg.scan(lambda x_t, h: h + x_t @ W, x, T.zeros((x.shape[1],)))
+    assert caught.value.diagnostics[0].fixes[0].edit is None
+    with pytest.raises(lg.ScanConflictError, match=r"start 'h' with shape \(x.shape\[1\],\)"):
+        lg.scan(lambda x_t, h: h + x_t @ W[:, 0], x, 0)
 
 
 def test_every_cause_has_its_own_edit(run):

@@ -87,13 +87,23 @@ def test_until_keeps_the_step_that_meets_it(backend):
     assert_array_equal(f([1.0, 2], 99)[0], [1, 3])
 
 
-def test_until_needs_no_memory_for_steps_that_never_run():
+def test_until_needs_no_memory_for_steps_that_never_run(backend):
     x, stream = T.dscalar(), T.RandomStreams(0)
     ys, _ = lg.scan(
         lambda y: (y * x + 0 * stream.normal(), lg.until(y > 100)), outputs_info=1.0, n_steps=10**15
     )
-    value, gradient = lg.function([x], [ys[-1], lg.grad(ys[-1], x)], mode="reference")(3.0)
+    value, gradient = lg.function([x], [ys[-1], lg.grad(ys[-1], x)], **backend)(3.0)
     assert (value, gradient) == (3**6, 6 * 3**5)
+
+
+def test_a_stopped_loop_with_no_steps_has_no_last_state(backend):
+    h0, n = T.dvector(), T.lscalar()
+    hs, _ = lg.scan(lambda h: (h * 2, lg.until(h[0] > 3)), outputs_info=h0, n_steps=n)
+    f = lg.function([h0, n], [hs[-1], hs[-1, 1]], **backend)
+    last, element = f([1.0, 5], 100)
+    assert [*last, element] == [8, 40, 40]
+    with pytest.raises(IndexError):
+        f([1.0, 5], 0)
 
 
 def test_zero_steps(backend):
@@ -238,6 +248,11 @@ def test_a_negative_count_with_no_sequence(backend):
     assert_array_equal(f(2), [1, 2])
     with pytest.raises(lg.GraphError, match="n_steps is negative"):
         f(-2)
+
+
+def test_forgetting_the_updates_is_explained():
+    with pytest.raises(AttributeError, match="outputs, updates = "):
+        lg.map(T.exp, T.dvector()).sum()
 
 
 def test_strict():

@@ -40,21 +40,27 @@ class Signature:
         return [variable.name or f"#{position + 1}" for position, variable in enumerate(self.inputs)]
 
     @hide_frames
-    def convert(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Array]:
-        """One C-contiguous, aligned array for each input."""
-        if keywords or len(arguments) != len(self.inputs):
-            arguments = self.bind(arguments, keywords)
-        arrays = []
-        for position, argument in enumerate(arguments):
-            try:
-                arrays.append(self._convert(argument, self.inputs[position]))
-            except _Refused as reason:
-                raise ArgumentError(f"input '{self.names[position]}' {reason}") from None
-        return arrays
+    def convert(self, position: int, argument: Any) -> Array:
+        """The argument as a C-contiguous, aligned array of its input's type."""
+        dtype, ndim = self.quick[position]
+        if (
+            type(argument) is float
+            and ndim == 0
+            and dtype.kind == "f"
+            and self.may_round
+            and abs(argument) < 1e38
+        ):
+            return np.array(argument, dtype)
+        try:
+            return self._convert(argument, self.inputs[position], dtype)
+        except _Refused as reason:
+            raise ArgumentError(f"input '{self.names[position]}' {reason}") from None
 
     @hide_frames
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         """The arguments in the order of the inputs."""
+        if not keywords and len(arguments) == len(self.inputs):
+            return list(arguments)
         listed = ", ".join(self.names)
         if len(arguments) > len(self.inputs):
             raise ArgumentError(
@@ -74,8 +80,7 @@ class Signature:
             raise ArgumentError(f"no argument was given for input {', '.join(missing)}")
         return [bound[position] for position in range(len(self.inputs))]
 
-    def _convert(self, argument: Any, variable: Variable) -> Array:
-        dtype = np.dtype(variable.type.dtype)
+    def _convert(self, argument: Any, variable: Variable, dtype: np.dtype[Any]) -> Array:
         if hasattr(argument, "__cuda_array_interface__") and hasattr(argument, "get"):
             if self.keeps_device_arrays and argument.dtype == dtype:
                 _check_shape(argument.shape, variable)
@@ -89,19 +94,22 @@ class Signature:
         return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
 
     def _cast(self, array: Array, dtype: np.dtype[Any], typed: bool) -> Array:
+        if dtype.kind == "f" and self.may_round:
+            try:
+                with np.errstate(all="ignore", over="raise"):
+                    return array.astype(dtype, order="C")
+            except FloatingPointError:
+                pass  # Find the element, below.
         with np.errstate(all="ignore"):
             result = array.astype(dtype, order="C")
             if dtype.kind != "f":
                 _check_integers(array, result)
                 return result
-            narrows = array.dtype.kind == "f" and array.itemsize > dtype.itemsize
-            if narrows and not np.isfinite(result).all():
-                _refuse(array, np.isinf(result) & np.isfinite(array), dtype, "overflows it")
-            if not self.may_round:
-                refusal = "would be rounded, and allow_input_downcast is False"
-                if narrows and typed:
-                    raise _Refused(f"is {dtype}, but its {array.dtype} argument {refusal}")
-                _refuse(array, (result.astype(array.dtype) != array) & (array == array), dtype, refusal)
+            _refuse(array, np.isinf(result) & np.isfinite(array), dtype, "overflows it")
+            refusal = "would be rounded, and allow_input_downcast is False"
+            if typed and array.dtype.kind == "f" and array.itemsize > dtype.itemsize:
+                raise _Refused(f"is {dtype}, but its {array.dtype} argument {refusal}")
+            _refuse(array, (result.astype(array.dtype) != array) & (array == array), dtype, refusal)
         return result
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy import ndarray
@@ -117,17 +118,16 @@ class Function:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         quick = self._quick
-        if keywords or len(arguments) != len(quick):
-            arguments, keywords = tuple(self._signature.bind(arguments, keywords)), {}
-        values = [*arguments]
+        by_position = not keywords and len(arguments) == len(quick)
+        values = [*arguments] if by_position else self._signature.bind(arguments, keywords)
         position = 0
-        for value in arguments:
+        for value in values:
             dtype, ndim = quick[position]
-            position += 1
-            if type(value) is ndarray and value.dtype is dtype and value.ndim == ndim and value.flags.carray:
-                continue
-            values = self._signature.convert(arguments, keywords)
-            break
+            if not (
+                type(value) is ndarray and value.dtype is dtype and value.ndim == ndim and value.flags.carray
+            ):
+                values[position] = self._signature.convert(position, value)
+            position += 1  # noqa: SIM113 (quicker than enumerate)
         direct = self._direct
         if direct is None or cells or monitors:
             return self._call(values)
@@ -218,7 +218,8 @@ class Function:
         return outputs[0] if self._layout == "one" else outputs
 
     def _host_values(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
-        return list(map(to_host, [*self._signature.convert(arguments, keywords), *read(self.shared)]))
+        converted = starmap(self._signature.convert, enumerate(self._signature.bind(arguments, keywords)))
+        return list(map(to_host, [*converted, *read(self.shared)]))
 
     def _warn_of_replaced(self) -> None:
         self._may_be_stale = False

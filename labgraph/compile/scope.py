@@ -10,6 +10,7 @@ from labgraph.compile.values import EMISSIONS, VIRTUAL, Value
 from labgraph.graph.postorder import postorder
 
 Side = tuple[Value, int]
+UNITS = ("loop", "branch")
 
 
 def stored(values: Iterable[Value]) -> list[Value]:
@@ -56,7 +57,7 @@ class Scope:
         counter = loop.detail.counter
 
         def is_inside(value: Value) -> bool:
-            return counter in value.free or value.kind in ("loop", "branch")
+            return counter in value.free or value.kind in UNITS
 
         reached = postorder(stored(inner), lambda value: self.reads(value) if is_inside(value) else ())
         return [value for value in reached if not is_inside(value)]
@@ -67,7 +68,11 @@ class Scope:
         lazy_reads: dict[Value, list[Value]] = {}
         for value in self.members:
             if (side := sides[value]) is not None:
-                lazy_reads.setdefault(side[0], []).extend(self.reads(value))
+                # Two sides may each run their own copy of one loop, whose operands are then made out here.
+                for source in self.reads(value):
+                    lazy_reads.setdefault(side[0], []).extend(
+                        self.reads(source) if source.kind in UNITS else [source]
+                    )
             elif value.kind in EMISSIONS or value.kind == "choice":
                 self.results.setdefault(value.arguments[0], []).append(value)
         for unit, results in self.results.items():

@@ -92,6 +92,11 @@ class Kernel:
         )
         if full != 0:
             with function.loop(0, full, whole.count, list(zip(types, totals, strict=True))) as iteration:
+                for view, distance in self.nest.ahead.items():
+                    shift = function.add(iteration.index, self.environment.length(distance))
+                    function.prefetch(
+                        function.offset(self._start(view), IN_MEMORY[view.buffer.dtype], shift), level=2
+                    )
                 iteration.values = self._elements(whole, iteration.index, iteration.values)
             totals = iteration.values
         if full == length:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 from labgraph.compile.domains import all_strides, reordered, starting_fill
 from labgraph.compile.lengths import Length
-from labgraph.compile.program import Map, Statement
+from labgraph.compile.program import Map, Statement, View
 from labgraph.cpu.machine import Machine
 from labgraph.cpu.vectors import BYTES
 from labgraph.graph.scalar import Scalar
@@ -32,6 +32,8 @@ class Nest(Map):
 
     lanes: int = 1
     long_rows: bool = False
+    # For a view of a long sequence: how far on the next step's elements lie, to fetch them early.
+    ahead: dict[View, Length] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

@@ -21,6 +21,7 @@ from labgraph.compile.lengths import (
     counters_in,
     maximum,
     product,
+    substitute,
     upper_bound,
 )
 from labgraph.compile.program import (
@@ -41,7 +42,7 @@ from labgraph.compile.program import (
 from labgraph.compile.values import estimate, new_counter
 from labgraph.cpu import products
 from labgraph.cpu.machine import Machine
-from labgraph.cpu.nests import best_axis, make_nest
+from labgraph.cpu.nests import Nest, best_axis, make_nest
 from labgraph.cpu.partition import SMALLEST_PART, block_size, part_count
 from labgraph.cpu.products import Product
 from labgraph.cpu.transposes import as_transpose
@@ -50,6 +51,7 @@ from labgraph.cpu.transposes import as_transpose
 ROWS_IN_A_SUM = 1024
 # Work this many times smaller than the program's stays so when the lengths grow.
 NEGLIGIBLE = 64
+LARGEST_CACHED_SEQUENCE = 1 << 17
 # A right operand of at most so many elements is packed whole, once for all the products that read it.
 LARGEST_SHARED_PACKING = 1 << 17
 CACHE_LINE_ELEMENTS = 32
@@ -84,7 +86,7 @@ class Scheduler:
                 stale = {view.buffer for inner in walk([statement]) for view in inner.writes()}
                 self._packed = {key: view for key, view in self._packed.items() if key[0] not in stale}
             if isinstance(statement, Map):
-                result += self.map(statement)
+                result += map(self._fetching_ahead, self.map(statement))
             elif isinstance(statement, Contract):
                 made = self._contract(simplified_contract(statement))
                 for part in walk(made):
@@ -105,6 +107,18 @@ class Scheduler:
                 )
                 result += [*own.before, replace(statement, body=body)]
         return result
+
+    def _fetching_ahead(self, statement: Statement) -> Statement:
+        """A step's kernel fetches the next step's part of each sequence that the caches cannot hold."""
+        loop = self.around[-1].statement if self.around else None
+        if isinstance(statement, Nest) and statement.lanes > 1 and isinstance(loop, Loop):
+            following = {loop.counter: loop.counter.length + (-1 if loop.reverse else 1)}
+            for view in (*statement.reads(), *statement.writes()):
+                distance = substitute(view.offset, following) - view.offset
+                is_far = distance != 0 and estimate(view.buffer.size) > LARGEST_CACHED_SEQUENCE
+                if is_far and view.strides[-1] == 1 and loop.counter not in counters_in([distance]):
+                    statement.ahead[view] = distance
+        return statement
 
     def _shares(self, amount: Length) -> bool:
         """Whether work is large enough to share out, or outside loops could turn out to be."""

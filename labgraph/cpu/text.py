@@ -128,6 +128,12 @@ class Function:
             pointer if elements == 0 else self.value(f"getelementptr {type}, ptr {pointer}, i64 {elements}")
         )
 
+    def prefetch(self, pointer: str, level: int = 1) -> None:
+        """Start fetching a line into a cache. Any address is harmless."""
+        self.external(
+            "void", "llvm.prefetch.p0", ("ptr", pointer), ("i32", 0), ("i32", 4 - level), ("i32", 1)
+        )
+
     def begin(self, label: str) -> None:
         self.lines.append(f"{label}:")
         self.block = label

@@ -175,8 +175,9 @@ def _define_strip(module: Module, strip: Strip) -> str:
             first = function.offset(left, element, function.multiply(iteration.index, left_stride))
             corner = function.offset(output, element, function.multiply(iteration.index, output_stride))
             outputs = [function.offset(corner, element, function.multiply(row, output_stride)) for row in own]
+            row_shifts = [function.multiply(row, left_stride) for row in own]
             tile = _Tile(
-                function, strip.dtype, vectors, shifts, [function.multiply(row, left_stride) for row in own]
+                function, strip.dtype, vectors, shifts, row_shifts, function.multiply(height, left_stride)
             )
             tile.emit(first, right, outputs, depth, adds)
     function.do("ret void")
@@ -190,14 +191,16 @@ class _Tile:
     vectors: Sequence[Lanes]
     column_shifts: Sequence[Integer]
     row_shifts: Sequence[Integer]
+    next_tile: Integer
 
     def emit(
         self, left: str, right: str, outputs: Sequence[str], depth: Sequence[Sequence[str]], adds: str
     ) -> None:
         function, element = self.function, IN_MEMORY[self.dtype]
         for output in outputs:
-            function.external("void", "llvm.prefetch.p0", ("ptr", output), ("i32", 0), ("i32", 3), ("i32", 1))
-        sums = self._sum(left, right, depth, ["zeroinitializer"] * (len(outputs) * len(self.vectors)))
+            function.prefetch(output)
+        zeros = ["zeroinitializer"] * (len(outputs) * len(self.vectors))
+        sums = self._sum([left, right, function.offset(left, element, self.next_tile)], depth, zeros)
         cells = [
             (lanes, function.offset(output, element, position * self.vectors[0].count))
             for output in outputs
@@ -217,9 +220,12 @@ class _Tile:
             for position, value in enumerate(sums)
         ]
 
-    def _sum(self, left: str, right: str, depth: Sequence[Sequence[str]], sums: list[str]) -> list[str]:
+    def _sum(self, pointers: Sequence[str], depth: Sequence[Sequence[str]], sums: list[str]) -> list[str]:
+        """The pointers are to the left operand, to the right one, and into the next tile's rows."""
         function, element = self.function, IN_MEMORY[self.dtype]
+        left, right, upcoming = pointers
         if not depth:
+            function.prefetch(upcoming)
             columns = [
                 lanes.load(function.offset(right, element, shift), self.dtype)
                 for lanes, shift in zip(self.vectors, self.column_shifts, strict=True)
@@ -234,13 +240,13 @@ class _Tile:
                         )
                     )
             return terms
-        count, *steps = depth[0]
-        with function.loop(0, count, 1, [("ptr", left), ("ptr", right), *self._typed(sums)]) as iteration:
-            left, right, *sums = iteration.values
-            sums = self._sum(left, right, depth[1:], sums)
-            moved = [
-                function.offset(pointer, element, step)
-                for pointer, step in zip((left, right), steps, strict=True)
-            ]
-            iteration.values = [*moved, *sums]
-        return iteration.values[2:]
+        count, left_step, right_step = depth[0]
+        # Consecutive rows are fetched as one stretch, since a step along them rarely enters a new line.
+        along_rows = function.value(f"icmp eq i64 {left_step}, 1")
+        fetch_step = function.value(f"select i1 {along_rows}, i64 {len(self.row_shifts)}, i64 {left_step}")
+        with function.loop(0, count, 1, [*(("ptr", p) for p in pointers), *self._typed(sums)]) as iteration:
+            pointers, sums = iteration.values[:3], iteration.values[3:]
+            sums = self._sum(pointers, depth[1:], sums)
+            steps = zip(pointers, (left_step, right_step, fetch_step), strict=True)
+            iteration.values = [*(function.offset(pointer, element, step) for pointer, step in steps), *sums]
+        return iteration.values[3:]

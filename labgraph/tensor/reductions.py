@@ -204,7 +204,7 @@ def _accumulator(x: Value, dtype: Any) -> Variable:
 def sum(
     x: Value, axis: Axes = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
 ) -> Variable:
-    """The sum over some axes, or all, computed in `acc_dtype`. Integers and booleans are summed in 64 bits."""
+    """The sum over some axes, or all, computed in `acc_dtype`. Integers and booleans sum in 64 bits."""
     if acc_dtype is not None:
         return sum(x, axis, acc_dtype, keepdims).astype(_accumulator(x, dtype).dtype)
     return _reduce("sum", _accumulator(x, dtype), axis, keepdims)

@@ -50,7 +50,7 @@ def expm(a: Value) -> Variable:
 
 
 def lstsq(a: Value, b: Value, rcond: Value = None) -> tuple[Variable, Variable, Variable, Variable]:
-    """The shortest least-squares solution of `a @ x = b`, its squared residuals, and a's rank and spectrum."""
+    """The shortest least-squares solution of `a @ x = b`, its squared residuals, a's rank and spectrum."""
     a, b = promote_to_float(a, b)
     solution = linalg.pinv(a, rcond) @ b
     residuals = ((b - a @ solution) ** 2).sum(0 if b.ndim == 1 else -2)

@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
-from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from labgraph.runtime import latest, session
@@ -114,12 +113,12 @@ class Caller:
         shared = self.definition.shared
         old = read(shared)
         values = [*map(to_host, arguments + old)] if program.on_host else arguments + self._resident(old)
-        start = perf_counter()
         outcome = program.outcome(values, program.engine(values))
         if program.variant.profile:
-            from labgraph.runtime.profiles import record
+            from labgraph.runtime.profiles import Profile
 
-            record(function, program.engine, perf_counter() - start)
+            function.profile = function.profile or Profile()
+            function.profile.add(program.engine)
         reports = self.judge.reports(function, program, values, outcome)
         for monitor in monitors:
             monitor.record(function, program, old, outcome, reports)

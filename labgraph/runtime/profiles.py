@@ -6,14 +6,11 @@ import html
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from labgraph.graph.nodes import Node
 from labgraph.graph.source import Source, source_of, user_source_of
 from labgraph.runtime.engines import Timing
-
-if TYPE_CHECKING:
-    from labgraph.runtime.functions import Function
 
 SHOWN_ROWS = 10
 
@@ -23,13 +20,17 @@ class Profile:
 
     def __init__(self) -> None:
         self.calls = 0
-        self._wall_seconds = 0.0
         self._engines: dict[int, Any] = {}
+
+    def add(self, engine: Any) -> None:
+        """Count a call of this engine, which keeps its own timings."""
+        self.calls += 1
+        self._engines[id(engine)] = engine
 
     @property
     def seconds(self) -> float:
-        """The time of all calls, without compiling."""
-        return max(self._wall_seconds - self.compile_seconds, 0.0)
+        """The time in kernels, over all calls."""
+        return sum(timing[2] for timing in self.by_kernel())
 
     @property
     def compile_seconds(self) -> float:
@@ -64,14 +65,14 @@ class Profile:
 
     def __str__(self) -> str:
         kernels = self.by_kernel()
-        total = sum(timing[2] for timing in kernels) or 1.0
+        total = self.seconds or 1.0
 
         def row(seconds: float, text: str) -> str:
-            return f"  {seconds / total:6.1%} {seconds / self.calls * 1e3:10.3f}  {text}"[:110]
+            return f"  {seconds / total:6.1%} {seconds / self.calls * 1e3:10.4f}  {text}"[:110]
 
         heading = f"  {'share':>6} {'ms a call':>10}  "
         lines = [
-            f"{self.calls} call(s) of {self.seconds / self.calls * 1e3:.3f} ms, compile time "
+            f"{self.calls} call(s) of {self.seconds / self.calls * 1e3:.4g} ms in kernels, compile time "
             f"{self.compile_seconds:.2f} s, peak memory {self.peak_bytes / 1e6:.3g} MB",
             "",
             heading + "source line",
@@ -82,21 +83,13 @@ class Profile:
             )
         lines += ["", heading + "kernel"]
         for label, nodes, seconds, runs in kernels[:SHOWN_ROWS]:
-            lines.append(row(seconds, f"{label}, {runs / self.calls:g} run(s) a call{_lines_of(nodes)}"))
+            lines.append(row(seconds, f"{label}, {runs / self.calls:g} run(s) a call{_contents(nodes)}"))
         return "\n".join(lines)
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
-
-
-def record(function: Function, engine: Any, seconds: float) -> None:
-    """Add a call to the function's profile."""
-    profile = function.profile = function.profile or Profile()
-    profile.calls += 1
-    profile._wall_seconds += seconds
-    profile._engines[id(engine)] = engine
 
 
 def _line(node: Node) -> Source | None:
@@ -108,6 +101,7 @@ def _line(node: Node) -> Source | None:
     )
 
 
-def _lines_of(nodes: Sequence[Node]) -> str:
+def _contents(nodes: Sequence[Node]) -> str:
     numbers = sorted({line.line for line in map(_line, nodes) if line is not None})
-    return f", line {' '.join(map(str, numbers))}" if numbers else ""
+    operations = " ".join(dict.fromkeys(node.op.label for node in nodes))
+    return f", line {' '.join(map(str, numbers))}: {operations}" if numbers else ""

@@ -187,7 +187,7 @@ def test_an_objective_splits_its_vector_among_inputs():
 
 
 @pytest.mark.parametrize("mode", ["reference", "fast"])
-def test_a_profile_finds_the_dear_line(mode):
+def test_a_profile_gives_lines_calls_and_memory(mode):
     x = T.matrix()
     product = x @ x @ x @ x
     cheap = product[0, 0] + 1

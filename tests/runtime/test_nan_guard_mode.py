@@ -5,7 +5,9 @@ import pytest
 
 import labgraph as lg
 import labgraph.tensor as T
+from labgraph.runtime.engines import Reference
 from labgraph.runtime.guards import verdicts
+from labgraph.runtime.program import Program
 
 nan, inf = np.nan, np.inf
 
@@ -18,8 +20,13 @@ def guarded(device):
 
 
 @pytest.fixture
-def device():
-    return "cpu"
+def device(backend, monkeypatch):
+    """A device to name. In the reference's turn, NumPy runs the checked graph."""
+    if "device" not in backend:
+        monkeypatch.setattr(
+            Program, "_compiled", lambda p: Reference(p.definition.leaves, p.graph, p.definition.verify)
+        )
+    return backend.get("device", "cpu")
 
 
 @pytest.fixture

@@ -179,7 +179,7 @@ class Checks:
             return []
         step = self.step
         read = {*step.next_carries, *step.stacks}
-        terms = []
+        terms: list[Variable] = []
         for node in reversed(nodes):
             is_term = node.origin.phase == "backward" and read.isdisjoint(node.outputs)
             terms += node.outputs if is_term else ()

@@ -11,6 +11,7 @@ from labgraph.control.scan_op import Scan
 from labgraph.graph.diagnostics import notes_at
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.source import source_of
+from labgraph.graph.traversal import leaves
 from labgraph.graph.types import Array
 from labgraph.runtime.arrays import to_host
 from labgraph.runtime.definition import Definition
@@ -45,7 +46,8 @@ def mode_report(function: Function, values: Sequence[Any], mode: NanGuardMode) -
     recording = _replay(function, values)
     seeds = {v: np.broadcast_to(True, recording[v].shape) for v in definition.stable}
     search = Search(Flow(definition.stable, limit_of(mode)), len(definition.outputs), mode, everywhere=True)
-    birth = search.run(recording, definition.leaves, seeds)
+    used = set(leaves(definition.stable))
+    birth = search.run(recording, [leaf for leaf in definition.leaves if leaf in used], seeds)
     return None if birth is None else _explained(function, values, birth, mode.action)
 
 

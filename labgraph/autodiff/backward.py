@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from labgraph.autodiff.fitting import Fitter
+from labgraph.autodiff.scopes import Scope, scopes_of
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.traversal import toposort
 from labgraph.tensor.creation import zeros_like
-from labgraph.tensor.elementwise import Elementwise
 
 
 class NoDerivativeError(GraphError, NotImplementedError):
@@ -51,59 +49,12 @@ def backpropagate(
     nodes = toposort(outputs, constants)
     active = dependents(nodes, wrt)
     backward = _Backward(Fitter(nodes), active, set(wrt), constants, set(outputs) if guarded else set())
-    root = _Scope()
+    root = scopes_of(nodes, outputs)
     for output, cotangent in seeds:
         if output in active:
             root.add(output, cotangent)
-    backward.run(root, _branches(nodes, outputs, root))
+    backward.run(root)
     return [root.cotangents.get(variable) for variable in wrt]
-
-
-@dataclass(eq=False)
-class _Scope:
-    """The whole graph, or the part that only one branch of a lazy node needs. Nodes are last to first."""
-
-    parent: _Scope | None = None
-    depth: int = 0
-    nodes: list[Node] = field(default_factory=list)
-    cotangents: dict[Variable, Variable] = field(default_factory=dict)
-
-    def add(self, variable: Variable, cotangent: Variable) -> None:
-        earlier = self.cotangents.get(variable)
-        self.cotangents[variable] = cotangent if earlier is None else Elementwise("add")(earlier, cotangent)
-
-    def common(self, other: _Scope) -> _Scope:
-        scope = self
-        while scope is not other:
-            scope, other = (scope, other) if scope.depth >= other.depth else (other, scope)
-            assert scope.parent is not None
-            scope = scope.parent
-        return scope
-
-
-# For each lazy node, its two scopes, with the positions of the inputs that each computes.
-Branches = Mapping[Node, Sequence[tuple[_Scope, Sequence[int]]]]
-
-
-def _branches(nodes: Sequence[Node], outputs: Sequence[Variable], root: _Scope) -> Branches:
-    """Put each node in the innermost scope that holds all its uses."""
-    if not any(node.op.lazy for node in nodes):
-        root.nodes = list(reversed(nodes))
-        return {}
-    branches = {}
-    scopes = {output.owner: root for output in outputs}
-    for node in reversed(nodes):
-        scope = scopes[node]
-        scope.nodes.append(node)
-        uses = dict.fromkeys(range(len(node.inputs)), scope)
-        if node.op.lazy:
-            selections = [node.op.select(np.array(taken)) for taken in (True, False)]
-            branches[node] = [(_Scope(scope, scope.depth + 1), positions) for positions in selections]
-            uses |= {position: branch for branch, positions in branches[node] for position in positions}
-        for position, user in uses.items():
-            if (owner := node.inputs[position].owner) is not None:
-                scopes[owner] = scopes.get(owner, user).common(user)
-    return branches
 
 
 @dataclass
@@ -114,7 +65,7 @@ class _Backward:
     constants: Collection[Variable]
     guarded: set[Variable]
 
-    def run(self, root: _Scope, branches: Branches) -> None:
+    def run(self, root: Scope) -> None:
         # A lazy node is on the stack twice: to enter its branches, and to join them afterwards.
         stack = [(root, node, False) for node in reversed(root.nodes)]
         while stack:
@@ -125,21 +76,21 @@ class _Backward:
             label = node.origin.differentiated or node.op.label
             with inheriting(node.origin._replace(phase="backward", differentiated=label)):
                 if joining:
-                    self._join(scope, node, [branch for branch, _ in branches[node]])
+                    self._join(scope, node, [branch for branch, _ in scope.branches[node]])
                 elif node.op.lazy:
                     stack.append((scope, node, True))
-                    for branch, positions in branches[node]:
+                    for branch, positions in scope.branches[node]:
                         self._pass_on(branch, node, zip(positions, cotangents, strict=True), True)
                         stack += [(branch, inner, False) for inner in reversed(branch.nodes)]
                 else:
                     self._pull(scope, node, cotangents)
 
-    def _take(self, scope: _Scope, variable: Variable) -> Variable | None:
+    def _take(self, scope: Scope, variable: Variable) -> Variable | None:
         kept = variable in self.wrt
         cotangent = scope.cotangents.get(variable) if kept else scope.cotangents.pop(variable, None)
         return None if variable in self.constants else cotangent
 
-    def _pull(self, scope: _Scope, node: Node, cotangents: Sequence[Variable | None]) -> None:
+    def _pull(self, scope: Scope, node: Node, cotangents: Sequence[Variable | None]) -> None:
         wanted = [variable in self.active for variable in node.inputs]
         if not any(wanted):
             return
@@ -155,7 +106,7 @@ class _Backward:
         self._pass_on(scope, node, enumerate(results), guarded or discards(node))
 
     def _pass_on(
-        self, scope: _Scope, node: Node, results: Iterable[tuple[int, Variable | None]], guarded: bool
+        self, scope: Scope, node: Node, results: Iterable[tuple[int, Variable | None]], guarded: bool
     ) -> None:
         for position, cotangent in results:
             variable = node.inputs[position]
@@ -164,7 +115,7 @@ class _Backward:
                 if guarded:
                     self.guarded.add(variable)
 
-    def _join(self, scope: _Scope, node: Node, branches: Sequence[_Scope]) -> None:
+    def _join(self, scope: Scope, node: Node, branches: Sequence[Scope]) -> None:
         """One lazy node picks the cotangents of all that the branches read. The other branch adds zero."""
         read = list({variable: None for branch in branches for variable in branch.cotangents})
         if not read:

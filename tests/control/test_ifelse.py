@@ -70,6 +70,27 @@ def test_nested_branches_in_a_scan(backend):
     assert_cost_and_gradients(symbolic, numeric, [np.array([2.5, -1, 0.5, 3, -0.2]), 0.8], backend)
 
 
+def test_work_that_several_conditionals_share_stays_lazy(backend):
+    x, i = T.dvector(), T.lscalar()
+    picked = T.sqrt(x[i] * (x @ x))
+    y = lg.ifelse(i < 2, picked, x[0]) + lg.ifelse(i < 1, picked**3, x[0] ** 2)
+    first = lg.grad(y, x)
+    f = lg.function([x, i], [first, lg.grad(first[0], x)], **backend)
+    assert_array_equal(f([3.0, np.nan], 9), [[7, 0], [2, 0]])
+    assert_allclose(f([1.0, 0], 0), [[6, 0], [16.5, 0]])
+
+
+def test_many_conditionals_around_one_value(backend):
+    def cost(library, branch, x):
+        shared = library.sin(x) * x
+        return sum(branch(x[k] > 0, branch(x[k - 1] > 0, shared[k], shared @ x), x[k] ** 2) for k in range(7))
+
+    values = [np.array([1.0, 2, -1, 3, -2, -1, 0.5])]
+    assert_cost_and_gradients(
+        lambda x: cost(T, lg.ifelse, x), lambda x: cost(np, np.where, x), values, backend
+    )
+
+
 def test_second_derivative(backend):
     x = T.dscalar()
     y = lg.ifelse(x > 0, T.sqrt(x), x**3)

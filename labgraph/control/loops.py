@@ -12,7 +12,7 @@ from labgraph.control.scan_op import Scan
 from labgraph.control.sequences import as_argument, as_list, prepare_sequences
 from labgraph.control.states import State
 from labgraph.control.tracing import Loop, Trace, function_name
-from labgraph.graph.errors import GraphError
+from labgraph.graph.errors import GraphError, MissingInputError
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import leaves, toposort
@@ -150,7 +150,7 @@ def _require_passed(loop: Loop, extras: Sequence[Variable]) -> None:
         if isinstance(leaf, Shared) and leaf not in passed and not leaf.is_random_state:
             subject = leaf.name or "a shared variable"
             message = f"the step uses {subject}, which strict=True wants passed in"
-            raise GraphError(message, fix=f"add {subject} to non_sequences, and a parameter for it")
+            raise MissingInputError(message, fix=f"add {subject} to non_sequences, and a parameter for it")
 
 
 def _returned(outputs: Sequence[Variable]) -> Any:

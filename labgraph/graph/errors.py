@@ -74,6 +74,10 @@ class ScanConflictError(GraphError):
     __module__ = "labgraph"
 
 
+class MissingInputError(GraphError):
+    """A graph needs a variable that its function, or its strict scan, was not given."""
+
+
 class GraphWarning(UserWarning):
     """Something legal in a graph that is probably a mistake. `diagnostics` has the details."""
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -32,6 +34,24 @@ class TensorType(NamedTuple):
     @property
     def is_float(self) -> bool:
         return self.dtype in FLOATS
+
+    @property
+    def broadcastable(self) -> tuple[bool, ...]:
+        """Which axes are declared to have length 1."""
+        return tuple(length == 1 for length in self.shape)
+
+    def __call__(self, name: str | None = None) -> Any:
+        """A new input of this type."""
+        from labgraph.graph.nodes import declare
+
+        return declare(self, name)
+
+    make_variable = __call__
+
+    def clone(self, dtype: str | None = None, broadcastable: Sequence[bool] | None = None) -> TensorType:
+        """This type with another dtype, or with other axes of length 1."""
+        shape = self.shape if broadcastable is None else tuple(1 if one else None for one in broadcastable)
+        return TensorType(np.dtype(dtype or self.dtype).name, shape, self.weak and dtype is None)
 
     def __str__(self) -> str:
         return f"{'float' if self.weak else self.dtype} {format_shape(self.shape)}"

@@ -12,7 +12,7 @@ import numpy as np
 
 from labgraph.control import scan_updates, stabilize, verify
 from labgraph.graph.diagnostics import Diagnostic, Fix, Kind, notes_at
-from labgraph.graph.errors import GraphError, GraphWarning
+from labgraph.graph.errors import GraphError, GraphWarning, MissingInputError
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.source import source_of
@@ -21,10 +21,6 @@ from labgraph.graph.types import Array
 from labgraph.tensor.elementwise import Cast
 from labgraph.tensor.inputs import as_variable, settle
 from labgraph.tensor.shared import Shared
-
-
-class MissingInputError(GraphError):
-    """A graph that needs an input which the function does not take."""
 
 
 @dataclass(eq=False)

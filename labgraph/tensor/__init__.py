@@ -77,6 +77,7 @@ from labgraph.tensor.coordinates import (
 from labgraph.tensor.creation import (
     alloc,
     arange,
+    bartlett,
     eye,
     full,
     full_like,
@@ -210,7 +211,7 @@ from labgraph.tensor.shapes import (
     transpose,
     unbroadcast,
 )
-from labgraph.tensor.sorting import argsort, median, quantile, searchsorted, sort, top_k, unique
+from labgraph.tensor.sorting import argsort, median, quantile, searchsorted, sort, top_k, unique, unique_all
 from labgraph.tensor.special import chi2sf, gammainc, gammaincc, i0, i1, iv, j0, j1, jv
 from labgraph.tensor.statistics import (
     allclose,

@@ -100,6 +100,12 @@ def logspace(
     return _optionally_in(power(as_float(base), linspace(start, stop, num, endpoint)), dtype)
 
 
+def bartlett(length: Value) -> Variable:
+    """A triangular window, which is zero at both ends."""
+    length = as_length(length)
+    return 1 - abs(2 * arange(length) + 1 - length) / maximum(length - 1, 1)
+
+
 def diagonal_offsets(rows: Value, columns: Value = None) -> Variable:
     """A matrix that holds the number of each element's diagonal: its column less its row."""
     columns = rows if columns is None else columns

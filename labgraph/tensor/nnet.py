@@ -12,11 +12,14 @@ from labgraph.tensor.convolution import conv1d, conv2d, conv3d, conv_transpose1d
 from labgraph.tensor.exponentials import log_softmax, logsumexp, softmax
 from labgraph.tensor.indexing import take_along_axis
 from labgraph.tensor.inputs import Value, as_variable, describe
+from labgraph.tensor.joins import concatenate
 from labgraph.tensor.lengths import Axes, lengths_of, normalize_axis
 from labgraph.tensor.logic import switch
 from labgraph.tensor.pooling import max_pool1d, max_pool2d, mean_pool1d, mean_pool2d
 from labgraph.tensor.promotion import as_float, promote_to_float
 from labgraph.tensor.shapes import SpecifyShape, expand_dims, squeeze
+from labgraph.tensor.sorting import unique
+from labgraph.tensor.summation import einsum
 from labgraph.tensor.transcendental import expm1, log, log1p, log_sigmoid, ndtr, relu, sigmoid, softplus, tanh
 
 __all__ = [
@@ -25,6 +28,7 @@ __all__ = [
     "log_sigmoid", "log_softmax", "logsoftmax", "logsumexp", "max_pool1d", "max_pool2d", "mean_pool1d",
     "mean_pool2d", "mish", "relu", "selu", "sigmoid", "sigmoid_binary_crossentropy", "silu", "softmax",
     "softmax_crossentropy", "softplus", "softsign", "swish", "tanh",
+    "batch_norm", "confusion_matrix", "hierarchical_softmax", "moments",
 ]  # fmt: skip
 
 logsoftmax = log_softmax
@@ -84,6 +88,45 @@ def layer_norm(x: Value, axis: Axes = -1, epsilon: Value = 1e-5) -> Variable:
     """`x` with zero mean and unit variance along some axes."""
     centred = as_float(x) - statistics.mean(x, axis, keepdims=True)
     return centred / sqrt(statistics.mean(square(centred), axis, keepdims=True) + epsilon)
+
+
+def moments(x: Value, axis: Axes = 0) -> tuple[Variable, Variable]:
+    """The mean and the variance along some axes, which stay, with length 1."""
+    mean = statistics.mean(x, axis, keepdims=True)
+    return mean, statistics.mean(square(x - mean), axis, keepdims=True)
+
+
+def batch_norm(
+    x: Value, mean: Value, variance: Value, scale: Value = 1, shift: Value = 0, epsilon: Value = 1e-5
+) -> Variable:
+    """`x` standardised by a mean and a variance, such as `moments` gives, then scaled and shifted."""
+    return (as_float(x) - mean) * (scale / sqrt(variance + epsilon)) + shift
+
+
+def hierarchical_softmax(
+    x: Value, class_weights: Value, class_bias: Value, weights: Value, bias: Value, target: Value = None
+) -> Variable:
+    """A softmax over classes times one within each, for `weights` of shape (classes, inputs, members).
+
+    With `target`, a label for each row, only that label's probability is computed.
+    """
+    x, weights, bias = as_float(x), as_variable(weights), as_variable(bias)
+    classes = softmax(x @ class_weights + class_bias)
+    if target is None:
+        return (classes[:, :, None] * softmax(einsum("bi,cim->bcm", x, weights) + bias)).flatten(2)
+    group, member = divmod(as_variable(target).flatten(), weights.shape[2])
+    members = softmax(einsum("bi,bim->bm", x, weights[group]) + bias[group])
+    return _at_labels(classes, group, 1) * _at_labels(members, member, 1)
+
+
+def confusion_matrix(actual: Value, predicted: Value) -> list[Variable]:
+    """How often each actual label (a row) was predicted as each label (a column), and those labels, sorted."""
+    vectors = as_variable(actual), as_variable(predicted)
+    if any(vector.ndim != 1 for vector in vectors):
+        raise GraphError(f"confusion_matrix takes two vectors, not {' and '.join(map(describe, vectors))}")
+    labels = unique(concatenate(vectors))
+    rows, columns = ((vector[:, None] == labels[None, :]).astype("int64") for vector in vectors)
+    return [rows.T @ columns, labels]
 
 
 def binary_crossentropy(output: Value, target: Value) -> Variable:

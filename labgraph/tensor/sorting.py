@@ -114,6 +114,14 @@ def unique(x: Value) -> Variable:
     return ranked[set_subtensor(ones_like(ranked, "bool")[1:], is_new)]
 
 
+def unique_all(x: Value) -> tuple[Variable, Variable, Variable, Variable]:
+    """`unique(x)`, where in the flattened `x` each first occurs, which of them each element is, and counts."""
+    flat, values = as_variable(x).flatten(), unique(x)
+    order = argsort(flat)
+    starts, ends = (searchsorted(flat[order], values, side) for side in ("left", "right"))
+    return values, order[starts], searchsorted(values, x), ends - starts
+
+
 def quantile(x: Value, q: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
     """The `q`-th quantiles, for `q` from 0 to 1, interpolated linearly. The axes of `q` come first."""
     x, q = as_float(x), as_variable(q)

@@ -19,6 +19,7 @@ from labgraph.tensor.diagonals import diagonal, tril, triu
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.lengths import Axes, as_integer, lengths_of, normalize_axes
 from labgraph.tensor.linalg.decompositions import QR, SVD, Eigh
+from labgraph.tensor.linalg.functions import expm, generalized_eigvalsh, lstsq, tensorinv, tensorsolve
 from labgraph.tensor.linalg.primitives import Cholesky, SignLogDet, Solve, SolveTriangular, inverse, order_of
 from labgraph.tensor.logic import switch
 from labgraph.tensor.products import dot, matmul, outer
@@ -30,6 +31,7 @@ __all__ = [
     "Cholesky", "SignLogDet", "Solve", "SolveTriangular", "cho_solve", "cholesky", "cross", "det", "eigh",
     "eigvalsh", "inv", "kron", "matmul", "matrix_power", "matrix_rank", "multi_dot", "norm", "outer", "pinv",
     "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "trace",
+    "expm", "generalized_eigvalsh", "lstsq", "tensorinv", "tensorsolve",
 ]  # fmt: skip
 
 

@@ -119,9 +119,8 @@ def review_loops(nodes: Sequence[Node], nested: Sequence[Node]) -> None:
 def _analyse(outputs: Sequence[Variable], shapes: Shapes) -> tuple[_Analysis, list[Diagnostic]]:
     analysis, found = _Analysis(), []
     used = leaves(outputs)
-    for key, example in (
-        {leaf: leaf.value for leaf in used if isinstance(leaf, Shared)} | dict(shapes)
-    ).items():
+    sized = [leaf for leaf in used if isinstance(leaf, Shared) and (leaf.value.size or not leaf.deferred)]
+    for key, example in ({leaf: leaf.value for leaf in sized} | dict(shapes)).items():
         try:
             leaf = key if isinstance(key, Variable) else _named(key, used)
             analysis.twins[leaf] = _example(leaf, example)

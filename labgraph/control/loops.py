@@ -108,6 +108,11 @@ def scan(
     return Result(_returned(outputs), {v: finals[i] for v, i in zip(loop.updated, updated, strict=True)})
 
 
+def is_tracing() -> bool:
+    """Whether the step of a scan is being traced."""
+    return _nested.get() is not None
+
+
 def _count(value: Any, subject: str) -> int | None:
     if value is None:
         return None

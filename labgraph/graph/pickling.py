@@ -24,7 +24,9 @@ _saved_code = lru_cache(maxsize=4096)(SavedCode)
 def reduce_variable(variable: Variable) -> tuple[Any, ...]:
     """A computed variable follows all its nodes, so each node finds its inputs already pickled."""
     if variable.owner is None:
-        state = {**vars(variable), "origin": _resolved(variable), "serial": 0}
+        # A loaded leaf is older than anything made since, and keeps its age among its fellows.
+        serial = variable.serial - (1 << 62) * (variable.serial > 0)
+        state = {**vars(variable), "origin": _resolved(variable), "serial": serial}
         return object.__new__, (type(variable),), state
     attached = {key: value for key, value in vars(variable).items() if key not in _REBUILT_ATTRIBUTES}
     return _last_output, (toposort([variable]), variable.index), attached

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ class Shared(Variable):
 
     default_update: Variable | None = None
     is_random_state: bool = False
+    # Gives a weight that is still empty its first value, from the shapes of a graph's inputs.
+    deferred: Callable[[Mapping[Variable, Any]], None] | None = None
 
     def __init__(self, value: Array, name: str | None = None) -> None:
         super().__init__(TensorType(value.dtype.name, (None,) * value.ndim), name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from labgraph.runtime.monitor.recorder import Monitor
@@ -13,10 +13,23 @@ SHOWN_SERIES = 4
 SECONDS_BETWEEN_LOG_LINES = 10.0
 
 
+def in_notebook() -> bool:
+    """Whether this process is a Jupyter kernel."""
+    ipython = sys.modules.get("IPython")
+    return bool(ipython and hasattr(ipython.get_ipython(), "kernel"))
+
+
+def progress_bar(unit: str, total: int | None = None, items: Any = None) -> Any:
+    """A tqdm bar, which writes seldom where it goes to a log."""
+    from tqdm import tqdm
+
+    interval = 0.2 if sys.stderr.isatty() else SECONDS_BETWEEN_LOG_LINES
+    return tqdm(items, total=total, unit=unit, mininterval=interval, miniters=1)
+
+
 def show(monitor: Monitor) -> None:
     """Start to show a monitor."""
-    ipython = sys.modules.get("IPython")
-    if ipython and hasattr(ipython.get_ipython(), "kernel"):
+    if in_notebook():
         import_module("labgraph.widgets").show_monitor(monitor)
     else:
         monitor.subscribe(_ProgressLine())
@@ -24,10 +37,7 @@ def show(monitor: Monitor) -> None:
 
 class _ProgressLine:
     def __init__(self) -> None:
-        from tqdm import tqdm
-
-        interval = 0.2 if sys.stderr.isatty() else SECONDS_BETWEEN_LOG_LINES
-        self.bar = tqdm(unit=" calls", mininterval=interval, miniters=1)
+        self.bar = progress_bar(" calls")
 
     def __call__(self, monitor: Monitor, event: str) -> None:
         names = [series.name for series in monitor.series() if series.group in ("output", "logged")]

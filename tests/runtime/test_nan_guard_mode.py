@@ -172,6 +172,8 @@ def test_faults_beside_masks_are_still_caught(guarded):
     f(data)
     assert kind_of(f, [*data, [1e6, 1]]) == "big" and lg.last_report.step == 3
     assert kind_of(f, [*data, [inf, 1]]) == "inf" and lg.last_report.index == (4, 0)
+    x = T.vector()
+    assert kind_of(guarded([x], T.maximum(x, -inf) * 1e9), [-100]) == "big"
     inputs, outputs, _ = stabilised_and_lazy()
     assert kind_of(guarded(inputs, outputs), [1.0, 2, 3], 1) == "nan" and lg.last_report.op == "sqrt"
 

@@ -158,6 +158,10 @@ def _passed_on(node: Node, found: dict[Variable, Excuses]) -> Excuses:
     """Copies and choices keep every excuse. Arithmetic keeps only that of a mask, which is negative."""
     operands = [found.get(variable, NO_EXCUSE) for variable in node.inputs]
     label = node.op.label
+    if label in ("maximum", "minimum"):
+        # A bound that is never reached, as in `maximum(x, -inf)`, excuses nothing.
+        loser = "-" if label == "maximum" else "+"
+        return (operands[0] | operands[1]) - {loser} | (operands[0] & operands[1])
     if moves(node) or isinstance(node.op, Cast) or label in SELECTIONS:
         return NO_EXCUSE.union(*operands)
     if label == "negative":

@@ -59,6 +59,7 @@ class Monitor:
         self.rewinds: list[tuple[int, int]] = []
         self.thread = threading.get_ident()
         self._lock = threading.RLock()
+        self._turn = threading.Lock()  # a rewind holds it, so that a busy loop cannot starve the rewind
         self._may_run = threading.Event()
         self._wants_showing, self._hidden = show, show
         self._subscribers: list[Callable[[Monitor, str], None]] = []
@@ -96,7 +97,7 @@ class Monitor:
     @property
     def snapshots(self) -> list[int]:
         """The calls to which `rewind` can return."""
-        return list(self._snapshots.calls)
+        return self._snapshots.calls
 
     @property
     def functions(self) -> list[Function]:
@@ -143,16 +144,16 @@ class Monitor:
         Snapshot n holds every updated variable, optimiser and random state included, as it was before call
         n. The history stays, and later calls go on counting.
         """
-        with self._lock:
-            number, variables, values = self._snapshots.find(call)
-            if self.calls not in self._snapshots.calls:
-                self._snapshots.take(self.calls)  # so that the rewind itself can be undone
-                if call >= self.calls:
-                    number, variables, values = self._snapshots.find(call)
-        assign(variables, values)
-        self.rewinds.append((self.calls, number))
+        with self._turn:
+            with self._lock:
+                snapshot = self._snapshots.find(call)
+                if self.calls not in self._snapshots.calls:
+                    self._snapshots.take(self.calls)  # so that the rewind itself can be undone
+                    snapshot = self._snapshots.find(call) if call >= self.calls else snapshot
+            assign(list(snapshot.values), list(snapshot.values.values()))
+            self.rewinds.append((self.calls, snapshot.call))
         self._notify("state")
-        return number
+        return snapshot.call
 
     def pause(self) -> None:
         """Hold the next training call until `resume` or `stop`."""
@@ -190,7 +191,9 @@ class Monitor:
         while self.state == "paused":
             self._may_run.wait(0.1)
             self._tick = perf_counter(), self.calls
-        if self.state == "stopped":
+        with self._turn:
+            is_stopped = self.state == "stopped"
+        if is_stopped:
             raise TrainingStopped(f"training was stopped after {self.calls} calls")
 
     def record(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from operator import attrgetter
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,65 +19,70 @@ FREE_BYTES = 1 << 18
 SECONDS_PER_BYTE = 2e-8
 LONGEST_GAP = 32  # calls
 
+_call, _size = attrgetter("call"), attrgetter("size")
+
+
+class Snapshot(NamedTuple):
+    """The values from before a call. Committed arrays never change, so none is a copy."""
+
+    call: int
+    values: dict[Shared, Any]
+    size: int
+
 
 class Snapshots:
-    """Snapshot n holds the values from before call n. Committed arrays never change, so none is copied."""
+    """The snapshots of one monitor, within a budget of bytes."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
-        self.calls: list[int] = []
+        self._kept: list[Snapshot] = []
         self._variables: dict[Shared, None] = {}
-        self._values: list[list[Any]] = []
-        self._sizes: list[int] = []
         self._due = 0.0
+
+    @property
+    def calls(self) -> list[int]:
+        """The number of each snapshot."""
+        return list(map(_call, self._kept))
 
     def cover(self, variables: Sequence[Shared]) -> None:
         """Include these variables. No recorded call has updated a new one, so it was always as it is."""
         new = [variable for variable in variables if variable not in self._variables]
+        present = dict(zip(new, read(new), strict=True))
+        for snapshot in self._kept:
+            snapshot.values.update(present)
         self._variables.update(dict.fromkeys(new))
-        present = read(new)
-        for values in self._values:
-            values += present
 
     def offer(self, call: int, by_rows: bool) -> None:
         """Take a snapshot if it is cheap or due. After an update of rows, one costs a copy of the table."""
-        overdue = (
-            not self.calls or call == self.calls[-1] or (call - self.calls[-1] >= LONGEST_GAP and not by_rows)
-        )
-        if overdue or perf_counter() >= self._due:
+        gap = call - self._kept[-1].call if self._kept else 0
+        if gap == 0 or (gap >= LONGEST_GAP and not by_rows) or perf_counter() >= self._due:
             self.take(call)
 
     def take(self, call: int) -> None:
         """Keep the present values, and drop the snapshots that will be missed least."""
-        if self.calls and self.calls[-1] == call:
-            self._drop(-1)
-        values = read(self._variables)
-        self.calls.append(call)
-        self._values.append(values)
-        self._sizes.append(sum([value.nbytes for value in values]))
-        self._due = (
-            perf_counter() + self._sizes[-1] * SECONDS_PER_BYTE if self._sizes[-1] > FREE_BYTES else 0.0
-        )
-        while len(self.calls) > MAXIMUM_COUNT or (self.calls and sum(self._sizes) > self.budget):
-            self._drop(self._least_missed())
+        kept, values = self._kept, read(self._variables)
+        if kept and kept[-1].call == call:
+            kept.pop()
+        size = sum([value.nbytes for value in values])
+        kept.append(Snapshot(call, dict(zip(self._variables, values, strict=True)), size))
+        self._due = perf_counter() + size * SECONDS_PER_BYTE if size > FREE_BYTES else 0.0
+        while len(kept) > MAXIMUM_COUNT or (kept and sum(map(_size, kept)) > self.budget):
+            del kept[self._least_missed()]
 
-    def find(self, call: int) -> tuple[int, list[Shared], list[Any]]:
-        """The latest snapshot at or before the call: its number, variables and values."""
-        position = bisect_right(self.calls, call) - 1
+    def find(self, call: int) -> Snapshot:
+        """The latest snapshot at or before the call."""
+        position = bisect_right(self._kept, call, key=_call) - 1
         if position < 0:
-            kept = f"the earliest is {self.calls[0]}" if self.calls else "none is kept"
+            kept = f"the earliest is {self._kept[0].call}" if self._kept else "none is kept"
             raise ValueError(
                 f"there is no snapshot at or before call {call}: {kept}. "
                 f"Snapshots have {self.budget:,} bytes, which Monitor(snapshot_bytes=...) changes"
             )
-        return self.calls[position], list(self._variables), list(self._values[position])
+        return self._kept[position]
 
     def _least_missed(self) -> int:
         """The snapshot whose loss leaves the smallest gap for its age. Of the last two, the newer stays."""
-        if len(self.calls) < 3:
+        if len(self._kept) < 3:
             return 0
         calls = np.array(self.calls)
         return 1 + int(((calls[2:] - calls[:-2]) / (calls[-1] - calls[1:-1])).argmin())
-
-    def _drop(self, position: int) -> None:
-        del self.calls[position], self._values[position], self._sizes[position]

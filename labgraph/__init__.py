@@ -21,6 +21,7 @@ _EXPORTS = {
     "runtime": ["function", "Function", "NanGuardMode", "NanGuardError", "watch"],
     "runtime.monitor": ["Monitor"],
     "runtime.objectives": ["objective"],
+    "runtime.gradient_check": ["verify_grad"],
     "runtime.modes": ["DebugMode"],
     "runtime.debugging.errors": ["BadOptimization", "BadKernel"],
     "runtime.latest": ["last_report", "last_monitor"],

@@ -207,7 +207,12 @@ def reduce(
 ) -> Result:
     """A scan that returns only its last step. With no steps, a state keeps its initial value."""
     outputs, updates = scan(fn, sequences, outputs_info, non_sequences, go_backwards=go_backwards, name=name)
-    return Result(_returned([_last(output) for output in as_list(outputs)]), updates)
+    return Result(last_steps(outputs), updates)
+
+
+def last_steps(outputs: Any) -> Any:
+    """The last row of each of a scan's outputs, or the initial value of a state if there was no step."""
+    return _returned([_last(output) for output in as_list(outputs)])
 
 
 def _last(output: Variable) -> Variable:

@@ -123,6 +123,16 @@ class Scan(Op):
     function_name: str | None = field(default=None, repr=False)
     updated: tuple[int, ...] = ()
 
+    @property
+    def inputs(self) -> list[Variable]:
+        """The step's leaves, for programs that walk into loops as they did in Theano."""
+        return list(self.step.inputs)
+
+    @property
+    def outputs(self) -> list[Variable]:
+        """The step's results."""
+        return list(self.step.outputs)
+
     exact_cotangents = True
 
     @property

@@ -10,6 +10,7 @@ from typing import Any
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array, TensorType
+from labgraph.tensor.arithmetic import minimum
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.lengths import as_length, differ, either, known_length, length_of
 from labgraph.tensor.promotion import SingleResult
@@ -110,6 +111,12 @@ def prepare_sequences(sequences: Any, n_steps: Value, backwards: bool) -> tuple[
             )
         rows.append(window)
     return count, rows
+
+
+def common_length(sequences: Any) -> Variable:
+    """The most steps that all the sequences have rows for."""
+    windows = [_windows(position, entry) for position, entry in enumerate(as_list(sequences))]
+    return minimum(*(length_of(rows[0], 0) for rows in windows if rows))
 
 
 def _count(n_steps: Value) -> Variable:

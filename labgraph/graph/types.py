@@ -46,7 +46,9 @@ class TensorType(NamedTuple):
 
         return declare(self, name)
 
-    make_variable = __call__
+    def make_variable(self, name: str | None = None) -> Any:
+        """A new input of this type."""
+        return self(name)
 
     def clone(self, dtype: str | None = None, broadcastable: Sequence[bool] | None = None) -> TensorType:
         """This type with another dtype, or with other axes of length 1."""

@@ -63,12 +63,12 @@ def define(
     """Check the arguments of `lg.function`, and make its graph."""
     _check_inputs(inputs)
     new_values = {}
-    for target, value in _pairs(updates, "updates"):
+    for target, value in as_pairs(updates, "updates"):
         if not isinstance(target, Shared):
             raise GraphError(f"only a shared variable can be updated, and {_called(target)} is not one")
         if target in new_values:
             raise GraphError(f"{_called(target)} is updated twice; write one expression for its new value")
-        new_values[target] = _fitted(value, target, "update")
+        new_values[target] = fitted(value, target, "update")
     # An input may be a computed variable: the graph is then cut there.
     cuts = {v: placeholder(v, v.type._replace(weak=False)) for v in inputs if v.owner is not None}
     replacements = {**cuts, **_replacements(givens, inputs, cuts)}
@@ -80,7 +80,7 @@ def define(
         used = leaves(final)
         settled = {*targets, *exempt}
         defaults = [(v, v.default_update) for v in used if isinstance(v, Shared) and v not in settled]
-        added = {v: _fitted(value, v, "default update") for v, value in defaults if value is not None}
+        added = {v: fitted(value, v, "default update") for v, value in defaults if value is not None}
         if no_default_updates is True or not added:
             break
         targets += added
@@ -98,7 +98,8 @@ def _called(variable: object) -> str:
     return f"'{variable.name}'" if variable.name else f"the unnamed {variable.type}"
 
 
-def _pairs(pairs: Any, what: str) -> list[tuple[Any, Any]]:
+def as_pairs(pairs: Any, what: str) -> list[tuple[Any, Any]]:
+    """A dict, a list of pairs or None, as a list of pairs."""
     if pairs is None:
         return []
     if isinstance(pairs, Mapping):
@@ -164,16 +165,16 @@ def _replacements(
 ) -> dict[Variable, Variable]:
     replacements = {}
     taken = set(inputs)
-    for variable, value in _pairs(givens, "givens"):
+    for variable, value in as_pairs(givens, "givens"):
         if not isinstance(variable, Variable):
             raise TypeError(f"givens replace variables, not {_called(variable)}")
         if variable in taken:
             raise GraphError(f"{_called(variable)} is both an input and replaced by givens; choose one")
-        replacements[variable] = _fitted(value, variable, "replacement in givens")
+        replacements[variable] = fitted(value, variable, "replacement in givens")
     return dict(zip(replacements, substitute(list(replacements.values()), cuts), strict=True))
 
 
-def _fitted(value: Any, target: Variable, role: str) -> Variable:
+def fitted(value: Any, target: Variable, role: str) -> Variable:
     """The value in the target's dtype, if that loses nothing that the user chose."""
     dtype = target.type.dtype
     if type(value) is int or (type(value) is float and target.type.is_float):

@@ -1,0 +1,17 @@
+"""The helpers for Python 2 that programs import from `theano.compat`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+PY3 = True
+
+
+def exc_message(error: BaseException) -> Any:
+    """An exception's message."""
+    return error.args[0]
+
+
+def cmp(first: Any, second: Any) -> int:
+    """Python 2's three-way comparison."""
+    return int(first > second) - int(first < second)

@@ -1,0 +1,109 @@
+"""`compute_test_value`: each node is evaluated on its inputs' `tag.test_value` as it is made."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from labgraph.graph.errors import GraphError, GraphWarning
+from labgraph.graph.evaluate import evaluate
+from labgraph.graph.nodes import Node, Variable, node_hooks
+from labgraph.graph.origin import PACKAGE_FOLDER
+from labgraph.graph.traversal import placeholder_for_value, reapply
+from labgraph.graph.types import Array
+
+_COMPILING = tuple(PACKAGE_FOLDER + name + os.sep for name in ("runtime", "compile", "widgets", "kernel"))
+_policy = "off"
+
+
+class MissingTestValueError(GraphError, AttributeError):
+    """An input has no `tag.test_value`."""
+
+
+def set_policy(policy: str) -> None:
+    """Choose what an input with no test value does, or turn test values "off"."""
+    global _policy
+    _policy = policy
+    node_hooks[:] = [hook for hook in node_hooks if hook is not _compute] + [_compute] * (policy != "off")
+
+
+def is_on() -> bool:
+    """Whether test values are being computed."""
+    return _policy != "off"
+
+
+def value_of(variable: Variable) -> Array | None:
+    """A variable's own value or else its test value, in its dtype, if it has either."""
+    if hasattr(variable, "get_value"):
+        return np.asarray(variable.get_value())
+    value = getattr(variable, "value", getattr(vars(variable).get("tag"), "test_value", None))
+    if value is None:
+        return None
+    array = np.asarray(value, variable.type.dtype)
+    if array.ndim != variable.ndim:
+        raise TypeError(
+            f"{variable.name or 'a variable'} is {variable.type}, but its test value is {array.shape}"
+        )
+    return array
+
+
+def get_test_value(variable: Any) -> Array:
+    """The value of a constant or shared variable, or any other's test value."""
+    value = value_of(variable) if isinstance(variable, Variable) else np.asarray(variable)
+    if value is None:
+        raise _missing(variable)
+    return value
+
+
+def get_debug_values(*variables: Any) -> list[Any]:
+    """The test values as one item to loop over, or no item when they are off or missing."""
+    values = [value_of(v) if isinstance(v, Variable) else v for v in variables] if is_on() else [None]
+    return [] if any(value is None for value in values) else values if len(values) == 1 else [tuple(values)]
+
+
+def _missing(variable: Variable) -> MissingTestValueError:
+    name = variable.name or "an input"
+    return MissingTestValueError(f"{name} has no test value", fix=f"set {name}.tag.test_value to an array")
+
+
+def _callers() -> list[FrameType]:
+    """labgraph's frames, from the node's constructor up to the user's call."""
+    frames: list[FrameType] = []
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def _compute(node: Node) -> None:
+    callers = [frame.f_code for frame in _callers()]
+    if any(code is _compute.__code__ or code.co_filename.startswith(_COMPILING) for code in callers):
+        return
+    # `x in some_list` compares variables only for their identity, which must not fail.
+    is_comparison = any(code.co_name in ("__eq__", "__ne__") for code in callers)
+    values = {variable: value_of(variable) for variable in node.inputs}
+    given = {variable: value for variable, value in values.items() if value is not None}
+    if len(given) < len(values):
+        # Only a declared input is reported: any other follows from one, or is the leaf of an inner graph.
+        declared = [v for v in values if v not in given and "dtype_is_default" in vars(v)]
+        if declared and not is_comparison and _policy != "ignore":
+            if _policy != "warn":
+                raise _missing(declared[0])
+            warnings.warn(GraphWarning(str(_missing(declared[0]))), stacklevel=len(callers) + 1)
+        return
+    try:
+        # Inferring on the values' shapes first gives labgraph's message for a mismatch, not NumPy's.
+        reapply(node, [placeholder_for_value(variable, given[variable]) for variable in node.inputs])
+        results = evaluate(node.outputs, given)
+    except ValueError:
+        if is_comparison:
+            return
+        raise
+    for output, result in zip(node.outputs, results, strict=True):
+        output.tag.test_value = result

@@ -1,0 +1,202 @@
+"""`theano.gradient`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from labgraph import autodiff
+from labgraph.autodiff.derivatives import (
+    DisconnectedInputError,
+    arranged_like,
+    as_variables,
+    require_connected,
+)
+from labgraph.autodiff.overrides import StopGradient
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.tracebacks import hide_frames
+from labgraph.graph.traversal import placeholder, toposort
+from labgraph.tensor.arithmetic import add, clip
+from labgraph.tensor.creation import zeros_like
+from labgraph.tensor.inputs import Value, as_variable, settle
+from labgraph.tensor.promotion import Cast, as_float
+from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
+from labgraph.theano.protocol import connected
+
+
+@dataclass(frozen=True)
+class DisconnectedGrad(StopGradient):
+    """`stop_gradient`, behind which a variable counts as unused."""
+
+    def connection_pattern(self, node: Node) -> list[list[bool]]:
+        """The input does not affect the output."""
+        return [[False]]
+
+
+@dataclass(frozen=True)
+class UndefinedGrad(StopGradient):
+    """Its input, through which a gradient is an error."""
+
+    label = "undefined_grad"
+    stops_gradient = False
+
+    def pull(self, node: Node, g: Variable, position: int) -> Variable:
+        raise NullTypeGradError("the gradient goes through undefined_grad")
+
+
+zero_grad_, disconnected_grad_, undefined_grad_ = StopGradient(), DisconnectedGrad(), UndefinedGrad()
+
+
+def disconnected_grad(x: Value) -> Variable:
+    """The value of `x`, on which the cost counts as not depending."""
+    return disconnected_grad_(as_variable(x))
+
+
+def undefined_grad(x: Value) -> Variable:
+    """The value of `x`, through which a gradient is an error."""
+    return undefined_grad_(as_variable(x))
+
+
+def grad_clip(x: Value, lower_bound: float, upper_bound: float) -> Variable:
+    """The value of `x`, whose gradient is clipped."""
+    return autodiff.custom_gradient(as_variable(x), lambda g: clip(g, lower_bound, upper_bound))
+
+
+def grad_scale(x: Value, multiplier: float) -> Variable:
+    """The value of `x`, whose gradient is scaled."""
+    return autodiff.custom_gradient(as_variable(x), lambda g: g * multiplier)
+
+
+@hide_frames
+def grad(
+    cost: Variable | None,
+    wrt: Any,
+    consider_constant: Iterable[Variable] | None = None,
+    disconnected_inputs: Any = "raise",
+    add_names: bool = True,
+    known_grads: Mapping[Variable, Any] | None = None,
+    return_disconnected: str = "zero",
+    null_gradients: str = "raise",
+) -> Any:
+    """`lg.grad`, which here also takes integer variables, and may give None for an unused one."""
+    if return_disconnected not in ("zero", "None", "Disconnected"):
+        raise ValueError(
+            f"return_disconnected is 'zero', 'None' or 'Disconnected', not {return_disconnected!r}"
+        )
+    targets = as_variables(wrt, "wrt")
+    constants = as_variables(() if consider_constant is None else consider_constant, "consider_constant")
+    seeds = _seeds(cost, known_grads or {})
+    outputs = [*seeds, *([] if cost is None or cost in (known_grads or ()) else [as_variable(cost)])]
+    used = connected(outputs, set())
+    _report_unused([x for x in targets if x not in used], disconnected_inputs)
+    has_cost = len(outputs) > len(seeds)
+    try:
+        results = _gradients(cost if has_cost else None, seeds, targets, constants)
+    except NullTypeGradError as error:
+        if null_gradients != "return":
+            raise
+        if len(targets) == 1:
+            return arranged_like(wrt, [NullType(error.args[0])()])
+        options = constants, "ignore", add_names, known_grads, return_disconnected, null_gradients
+        return arranged_like(wrt, [grad(cost, x, *options) for x in targets])
+    if add_names and isinstance(cost, Variable) and cost.declared_name:
+        for x, result in zip(targets, results, strict=True):
+            if x.declared_name and result.owner and result.origin.phase == "backward":
+                result.name = f"(d{cost.declared_name}/d{x.declared_name})"
+    if return_disconnected == "zero":
+        return arranged_like(wrt, results)
+    unused = None if return_disconnected == "None" else DisconnectedType()()
+    return arranged_like(wrt, [g if x in used else unused for x, g in zip(targets, results, strict=True)])
+
+
+def _seeds(cost: Any, known_grads: Mapping[Variable, Any]) -> dict[Variable, Any]:
+    kinds = {variable: getattr(gradient, "type", None) for variable, gradient in known_grads.items()}
+    if cost is None and not known_grads:
+        raise TypeError("grad needs a cost, or known_grads")
+    for kind in kinds.values():
+        if isinstance(kind, NullType):
+            raise NullTypeGradError(kind.why_null)
+    return {x: g for x, g in known_grads.items() if not isinstance(kinds[x], DisconnectedType)}
+
+
+def _report_unused(unused: Sequence[Variable], policy: Any) -> None:
+    require_connected([], [placeholder(x, x.type._replace(dtype="float64")) for x in unused], policy)
+
+
+def _gradients(
+    cost: Any, seeds: Mapping[Variable, Any], targets: Sequence[Variable], constants: Sequence[Variable]
+) -> list[Variable]:
+    """An integer's gradient is the sum of those of its conversions to floats, and of its own seed."""
+    floats = {x: g for x, g in seeds.items() if x.type.is_float}
+    parts: dict[Variable, list[Variable]] = {x: [x] if x.type.is_float else [] for x in targets}
+    outputs = [*floats, *([] if cost is None else [as_variable(cost)])]
+    for node in toposort(outputs) if not all(parts.values()) else ():
+        x = node.inputs[0] if isinstance(node.op, Cast) and node.out.type.is_float else None
+        if x is not None and x in parts and not x.type.is_float:
+            parts[x].append(node.out)
+    every = [part for group in parts.values() for part in group]
+    found = autodiff.grad(cost, every, constants, "ignore", known_grads=floats) if outputs else []
+    gradients = dict(zip(every, found or map(zeros_like, every), strict=True))
+    results = []
+    for x in targets:
+        terms = [gradients[part] for part in parts[x]]
+        if not x.type.is_float:
+            own = seeds.get(x, 1.0 if x is cost else None)
+            terms += [] if own is None else [as_float(own)]
+        results.append(settle(reduce(add, terms)) if terms else zeros_like(x, "floatX"))
+    return results
+
+
+def _listed(group: Any) -> list[Any]:
+    return list(group) if isinstance(group, list | tuple) else [group]
+
+
+@hide_frames
+def Lop(
+    f: Any, wrt: Any, eval_points: Any, consider_constant: Any = None, disconnected_inputs: str = "raise"
+) -> Any:
+    """The product of `eval_points` with the Jacobian of `f`."""
+    known: dict[Variable, Any] = {}
+    for output, point in zip(_listed(f), _listed(eval_points), strict=True):
+        known[output] = known[output] + point if output in known else point
+    return grad(None, wrt, consider_constant, disconnected_inputs, known_grads=known)
+
+
+@hide_frames
+def Rop(
+    f: Any, wrt: Any, eval_points: Any, disconnected_outputs: str = "raise", return_disconnected: str = "zero"
+) -> Any:
+    """The product of the Jacobian of `f` with `eval_points`."""
+    pairs = list(zip(as_variables(wrt, "wrt"), map(as_variable, _listed(eval_points)), strict=True))
+    for x, point in pairs:
+        if x.ndim != point.ndim:
+            raise ValueError(f"Rop cannot move {x!r} along {point!r}: their ranks differ")
+    pairs = [(x, point) for x, point in pairs if x.type.is_float]
+    outputs, targets = as_variables(f, "f"), [x for x, _ in pairs]
+    results = autodiff.jvp(list(map(as_float, outputs)), targets, [point for _, point in pairs], "ignore")
+    for position, output in enumerate(outputs):
+        if connected([output], set()).isdisjoint(as_variables(wrt, "wrt")):
+            message = f"{output.name or f'f[{position}]'} uses none of wrt"
+            if disconnected_outputs == "raise":
+                raise DisconnectedInputError(message, fix='pass disconnected_outputs="ignore" for zeros')
+            if disconnected_outputs == "warn":
+                warnings.warn(message, stacklevel=3)
+            if return_disconnected.lower() != "zero":
+                results[position] = None if return_disconnected.lower() == "none" else DisconnectedType()()
+    return arranged_like(f, results)
+
+
+def subgraph_grad(
+    wrt: list[Variable], end: list[Variable], start: Any = None, cost: Any = None, details: bool = False
+) -> tuple[Any, ...]:
+    """The gradients of `wrt` and of `end`, from a cost and known gradients, going no further than `end`."""
+    targets = [*wrt, *end]
+    total = grad(cost, targets, end, "ignore", known_grads=start)
+    if not details:
+        return total[: len(wrt)], total[len(wrt) :]
+    of_start = start and grad(None, targets, end, "ignore", known_grads=start)
+    of_cost = None if cost is None else grad(cost, targets, end, "ignore")
+    return total[: len(wrt)], total[len(wrt) :], of_start, of_cost

@@ -1,0 +1,279 @@
+"""Where each of Theano's names comes from.
+
+A module maps each source to the names that it takes from there: `name`, `spelling=name`, or `*` for all.
+A source with a leading dot is in this package. `ALSO` lists other modules whose names it has too.
+Later sources win.
+"""
+
+from __future__ import annotations
+
+ALSO = "also"
+NOT_EXPORTED = ("Any", "INPUT_MAKERS", "import_module")
+
+_TYPES = " ".join(
+    prefix + kind
+    for prefix in "bwilfd"
+    for kind in ("scalar", "vector", "matrix", "row", "col", *(f"tensor{rank}" for rank in range(3, 8)))
+)
+_CONVOLUTION_CLASSES = " ".join(
+    f"AbstractConv{rank}{role}=AbstractConv{role}"
+    for rank in ("", "2d", "3d")
+    for role in ("", "_gradInputs", "_gradWeights")
+)
+
+_CORE: dict[str, dict[str, str]] = {
+    "": {
+        ALSO: "theano.scan_module.scan_views",
+        ".settings": "config change_flags __version__=version",
+        ".variables": "shared _asarray=asarray get_scalar_constant_value",
+        ".functions": "function In Out Param SymbolicInput=In SymbolicOutput=Out",
+        ".modes": "Mode predefined_modes",
+        ".loops": "scan scan_checkpoints OrderedUpdates",
+        ".gradients": "grad Rop Lop subgraph_grad",
+        ".graphs": "clone FunctionGraph OpFromGraph",
+        ".protocol": "Op OpenMPOp=Op Apply",
+        ".text": "pp=pprint pprint",
+        "labgraph.graph.nodes": "Variable Constant",
+        "labgraph.graph.types": "Type=TensorType",
+        "labgraph.tensor": "dot sparse_grad=as_variable",
+        "labgraph.tensor.python_op": "as_op",
+    },
+    "version": {".settings": "version full_version=version short_version=version"},
+    "configdefaults": {".settings": "config"},
+    "configparser": {".settings": "config change_flags"},
+    "compat": {
+        ".compatibility": "PY3 exc_message cmp",
+        "builtins": "izip=zip imap=map ifilter=filter",
+        "collections": "OrderedDict defaultdict deque",
+        "itertools": "izip_longest=zip_longest",
+    },
+    "compat.python2x": {"collections": "OrderedDict defaultdict deque", "builtins": "all any"},
+    "misc": {},
+    "misc.safe_asarray": {".variables": "_asarray=asarray"},
+    "updates": {".loops": "OrderedUpdates"},
+    "ifelse": {"labgraph.control.ifelse": "ifelse IfElse"},
+    "printing": {
+        ".text": "debugprint pp=pprint pprint pydotprint Print hex_digest min_informative_str=pprint"
+    },
+    "gradient": {
+        ".gradients": """grad Rop Lop subgraph_grad disconnected_grad undefined_grad grad_clip grad_scale
+            DisconnectedGrad UndefinedGrad disconnected_grad_ undefined_grad_ zero_grad_
+            consider_constant_=zero_grad_""",
+        ".absent": """DisconnectedType NullType NullTypeGradError disconnected_type grad_undefined
+            grad_not_implemented""",
+        ".differences": "verify_grad numeric_grad",
+        "labgraph.autodiff.derivatives": "DisconnectedInputError",
+        "labgraph.autodiff.overrides": """consider_constant=stop_gradient zero_grad=stop_gradient
+            ConsiderConstant=StopGradient ZeroGrad=StopGradient GradClip=CustomGradient""",
+        "labgraph.control": "jacobian hessian",
+        "labgraph.runtime.gradient_check": "GradientError",
+    },
+    "scalar": {".variables": "upcast", "labgraph.tensor": "as_scalar=as_variable"},
+    "scalar.basic": {ALSO: "theano.scalar"},
+    "scalar.sharedvar": {".variables": "shared", "labgraph.tensor.shared": "ScalarSharedVariable=Shared"},
+}
+
+_SCAN: dict[str, dict[str, str]] = {
+    "scan_module": {
+        ALSO: "theano.scan_module.scan_views theano.scan_module.scan_utils",
+        ".loops": "scan scan_checkpoints",
+    },
+    "scan_module.scan": {".loops": "scan"},
+    "scan_module.scan_views": {".loops": "map reduce foldl foldr"},
+    "scan_module.scan_checkpoints": {".loops": "scan_checkpoints"},
+    "scan_module.scan_op": {"labgraph.control.scan_op": "Scan"},
+    "scan_module.scan_utils": {"labgraph.control": "until", ".graphs": "clone equal_computations"},
+}
+
+_GRAPHS: dict[str, dict[str, str]] = {
+    "gof": {ALSO: "theano.gof.op theano.gof.fg theano.gof.type", "labgraph.graph.nodes": "Variable Constant"},
+    "gof.op": {".protocol": "Op PureOp=Op OpenMPOp=Op Apply", ".eager": "get_test_value get_debug_values"},
+    "gof.type": {"labgraph.graph.types": "Type=TensorType"},
+    "gof.null_type": {".absent": "NullType null_type"},
+    "gof.fg": {".graphs": "FunctionGraph", "labgraph.graph.errors": "MissingInputError"},
+    "gof.graph": {
+        ".graphs": """ancestors inputs io_toposort general_toposort variables orphans variables_and_orphans ops
+            list_of_nodes=io_toposort is_in_ancestors clone=clone_graph clone_get_equiv is_same_graph""",
+        ".protocol": "Apply",
+        "labgraph.graph.nodes": "Variable Constant",
+    },
+    "gof.sched": {".graphs": "sort_apply_nodes"},
+    "gof.utils": {".protocol": "MethodNotDefined", "labgraph.graph.nodes": "scratchpad=Tag Scratchpad=Tag"},
+    "compile": {
+        ALSO: """theano.compile.mode theano.compile.io theano.compile.function_module theano.compile.pfunc
+            theano.compile.sharedvalue theano.compile.ops theano.compile.builders""",
+        ".functions": "function",
+        ".modes": "DebugMode",
+    },
+    "compile.mode": {".modes": "Mode FAST_RUN FAST_COMPILE predefined_modes get_mode get_default_mode"},
+    "compile.nanguardmode": {".modes": "NanGuardMode"},
+    "compile.debugmode": {
+        ".modes": "DebugMode",
+        "labgraph.runtime.debugging.errors": "BadOptimization BadThunkOutput=BadKernel",
+    },
+    "compile.io": {".functions": "In Out SymbolicInput=In SymbolicOutput=Out"},
+    "compile.function": {".functions": "function"},
+    "compile.function_module": {".functions": "Function UnusedInputError"},
+    "compile.pfunc": {".functions": "pfunc=function Param In", ".graphs": "rebuild_collect_shared"},
+    "compile.sharedvalue": {".variables": "shared", "labgraph.tensor.shared": "SharedVariable=Shared"},
+    "compile.builders": {".graphs": "OpFromGraph"},
+    "compile.ops": {
+        "labgraph.tensor": "shape specify_shape view_op=copy deep_copy_op=copy",
+        "labgraph.tensor.python_op": "as_op",
+        "labgraph.tensor.shapes": "Shape_i=Length SpecifyShape",
+    },
+}
+
+_TENSORS: dict[str, dict[str, str]] = {
+    "tensor": {
+        ALSO: "theano.tensor.basic theano.tensor.subtensor theano.tensor.elemwise theano.tensor.sort",
+        ".tensors": "bincount fill_diagonal fill_diagonal_offset=fill_diagonal unravel_index",
+        ".variables": "_shared=shared",
+        ".gradients": "grad Rop Lop",
+        ".differences": "verify_grad numeric_grad",
+        "labgraph.autodiff": "consider_constant=stop_gradient",
+        "labgraph.control": "jacobian hessian",
+    },
+    "tensor.basic": {
+        "labgraph.tensor": "*",
+        ".tensors": """sum prod mean var std zeros_like ones_like concatenate reshape split tri shape_padleft
+            shape_padright flatten round iround round_half_away_from_zero stack horizontal_stack
+            vertical_stack second fill=second ceil_intdiv tri_gamma is_flat cov DimShuffle""",
+        ".variables": f"""{_TYPES} TensorType TensorVariable tensor constant as_tensor_variable
+            as_tensor=as_tensor_variable unbroadcast patternbroadcast get_scalar_constant_value
+            extract_constant get_vector_length NotScalarConstantError all_dtypes float_dtypes
+            continuous_dtypes int_dtypes uint_dtypes integer_dtypes discrete_dtypes complex_dtypes""",
+        ".protocol": "Op Apply",
+        ".settings": "config",
+        "labgraph.graph.nodes": "Variable Constant TensorConstant=Constant",
+        "labgraph.graph.operators": "_tensor_py_operators=Operators",
+        "labgraph.tensor.arithmetic": """smallest=minimum largest=maximum round_half_to_even=rint
+            div_proxy=divide mod_check=remainder real=positive conj=positive""",
+        "labgraph.tensor.inputs": """stacklists=as_variable tensor_from_scalar=as_variable
+            scalar_from_tensor=as_variable""",
+        "labgraph.tensor.joins": "Join=Concatenate",
+        "labgraph.tensor.products": "Dot=Contract",
+        "labgraph.tensor.shapes": "Alloc=BroadcastTo Reshape SpecifyShape",
+        "builtins": "AsTensorError=TypeError ShapeError=NotImplementedError",
+    },
+    "tensor.type": {".variables": "TensorType"},
+    "tensor.var": {".variables": "TensorVariable", "labgraph.graph.nodes": "TensorConstant=Constant"},
+    "tensor.sharedvar": {
+        ".variables": "tensor_constructor=shared scalar_constructor=shared",
+        "labgraph.tensor.shared": "SharedVariable=Shared TensorSharedVariable=Shared ScalarSharedVariable=Shared",
+    },
+    "tensor.elemwise": {
+        ".tensors": "DimShuffle",
+        "labgraph.tensor.elementwise": "Elemwise=Elementwise",
+        "labgraph.tensor.reductions": "CAReduce=Reduce",
+    },
+    "tensor.subtensor": {
+        ".tensors": """set_subtensor inc_subtensor advanced_subtensor1 advanced_inc_subtensor1
+            advanced_set_subtensor1""",
+        "labgraph.tensor": "take",
+        "labgraph.tensor.slicing": "Subtensor=Slice IncSubtensor=SetSlice",
+        "labgraph.tensor.gathering": """AdvancedSubtensor=Gather AdvancedSubtensor1=Gather
+            AdvancedBooleanSubtensor=Gather AdvancedIncSubtensor=Scatter AdvancedIncSubtensor1=Scatter
+            AdvancedBooleanIncSubtensor=Scatter""",
+        "builtins": "AdvancedIndexingError=IndexError",
+    },
+    "tensor.opt": {
+        ".text": "Assert assert_op assert_=assert_op",
+        "labgraph.tensor.shapes": "Shape_i=Length MakeVector",
+    },
+    "tensor.sort": {".tensors": "sort argsort topk argtopk topk_and_argtopk"},
+    "tensor.xlogx": {".tensors": "xlogx", "labgraph.tensor": "xlogy0=xlogy"},
+    "tensor.extra_ops": {
+        ".tensors": """bincount searchsorted to_one_hot Unique fill_diagonal fill_diagonal_offset=fill_diagonal
+            unravel_index""",
+        "labgraph.tensor": "cumsum cumprod diff squeeze compress repeat bartlett ravel_multi_index cpu_contiguous=copy",
+    },
+    "tensor.nlinalg": {
+        ".matrices": "matrix_dot norm MatrixInverse MatrixPinv Det Eigh SVD lstsq",
+        "labgraph.tensor.linalg": "matrix_inverse=inv pinv det eig eigh qr svd matrix_power trace tensorinv tensorsolve",
+        "labgraph.tensor": "diag extract_diag=diagonal alloc_diag=diag",
+    },
+    "tensor.slinalg": {
+        ".matrices": "cholesky Cholesky eigvalsh Solve solve solve_symmetric=solve solve_lower_triangular solve_upper_triangular Expm",
+        "labgraph.tensor.linalg": "kron expm",
+    },
+    "tensor.shared_randomstreams": {".streams": "RandomStreams"},
+    "tensor.raw_random": {".streams": "RandomStreamsBase=RandomStreams"},
+    "tensor.signal": {},
+    "tensor.signal.conv": {".convolutions": "conv2d=signal_conv2d"},
+    "tensor.signal.pool": {".pools": "pool_2d pool_3d Pool max_pool_2d_same_size max_pool_2d=pool_2d"},
+    "tensor.signal.downsample": {ALSO: "theano.tensor.signal.pool"},
+}
+
+_NETWORKS: dict[str, dict[str, str]] = {
+    "tensor.nnet": {
+        ALSO: "theano.tensor.nnet.nnet theano.tensor.nnet.sigm",
+        ".convolutions": """conv2d conv3d=convolve conv2d_transpose abstract_conv2d=convolve
+            conv2d_grad_wrt_inputs=grad_wrt_inputs separable_conv2d=separable_conv""",
+        ".networks": "batch_normalization",
+    },
+    "tensor.nnet.nnet": {
+        "labgraph.tensor.nnet": """relu elu selu softsign binary_crossentropy confusion_matrix sigmoid softplus
+            softmax_graph=softmax""",
+        ".networks": """softmax softmax_op=softmax logsoftmax logsoftmax_op=logsoftmax softmax_with_bias
+            categorical_crossentropy crossentropy_categorical_1hot=categorical_crossentropy
+            sigmoid_binary_crossentropy h_softmax crossentropy_softmax_1hot crossentropy_softmax_1hot_with_bias
+            crossentropy_softmax_argmax_1hot_with_bias crossentropy_softmax_max_and_argmax_1hot
+            crossentropy_softmax_max_and_argmax_1hot_with_bias prepend_scalar_to_each_row prepend_0_to_each_row
+            prepend_1_to_each_row Prepend_scalar_constant_to_each_row""",
+        "labgraph.tensor.exponentials": "Softmax LogSoftmax",
+    },
+    "tensor.nnet.sigm": {"labgraph.tensor.nnet": "sigmoid softplus hard_sigmoid ultra_fast_sigmoid=sigmoid"},
+    "tensor.nnet.bn": {".networks": "batch_normalization batch_normalization_train batch_normalization_test"},
+    "tensor.nnet.conv": {".convolutions": "conv2d"},
+    "tensor.nnet.conv3d2d": {".convolutions": "conv3d=time_major_conv3d"},
+    "tensor.nnet.neighbours": {".pools": "images2neibs neibs2images"},
+    "tensor.nnet.abstract_conv": {
+        ".convolutions": f"""{_CONVOLUTION_CLASSES} conv2d=convolve conv3d=convolve causal_conv1d
+            conv2d_grad_wrt_inputs=grad_wrt_inputs conv3d_grad_wrt_inputs=grad_wrt_inputs
+            conv2d_grad_wrt_weights=grad_wrt_weights conv3d_grad_wrt_weights=grad_wrt_weights
+            separable_conv2d=separable_conv separable_conv3d=separable_conv get_conv_output_shape
+            get_conv_shape_1axis bilinear_upsampling bilinear_kernel_1D bilinear_kernel_2D""",
+    },
+}
+
+_SANDBOX: dict[str, dict[str, str]] = {
+    "sandbox": {},
+    "sandbox.rng_mrg": {".streams": "MRG_RandomStreams"},
+    "sandbox.softsign": {"labgraph.tensor.nnet": "softsign"},
+    "sandbox.neighbours": {ALSO: "theano.tensor.nnet.neighbours"},
+    "sandbox.linalg": {ALSO: "theano.tensor.nlinalg theano.tensor.slinalg"},
+    "sandbox.linalg.ops": {ALSO: "theano.sandbox.linalg"},
+    "sandbox.cuda": {
+        ALSO: "theano.sandbox.cuda.basic_ops",
+        ".gpu": "cuda_available cuda_enabled use CudaNdarrayType dnn_available",
+        ".variables": """fscalar fvector fmatrix frow fcol ftensor3 ftensor4 scalar=fscalar vector=fvector
+            matrix=fmatrix row=frow col=fcol tensor3=ftensor3 tensor4=ftensor4 shared_constructor=shared
+            float32_shared_constructor=shared""",
+    },
+    "sandbox.cuda.basic_ops": {
+        "labgraph.tensor": """gpu_contiguous=as_variable gpu_from_host=as_variable host_from_gpu=as_variable
+            as_cuda_ndarray_variable=as_variable""",
+    },
+    "sandbox.cuda.dnn": {".gpu": "dnn_available"},
+}
+
+MODULES = {
+    f"theano.{path}".rstrip("."): sources
+    for group in (_CORE, _SCAN, _GRAPHS, _TENSORS, _NETWORKS, _SANDBOX)
+    for path, sources in group.items()
+}
+
+_NO_OPTIMISER = "Theano's optimiser is not here; see lg.rewrite and lg.DebugMode"
+# Why some names are missing, and what to use.
+ABSENT = {
+    "theano.sparse": "it has no sparse tensors; index a dense one, or use inc_subtensor",
+    "theano.typed_list": "it has no symbolic lists; use a tensor with one more axis",
+    "theano.gpuarray": "set device=cuda, and every function runs on the GPU",
+    "theano.sandbox.cuda": "set device=gpu, and use the ordinary operations, which then run on the GPU",
+    "theano.tensor.fft": "it has no complex numbers; wrap np.fft with lg.as_op",
+    "theano.tensor.inplace": "the compiler reuses memory itself, so use the ordinary operations",
+    "theano.compile.MonitorMode": "use NanGuardMode to find a NaN, or f.trace(...) to see every value",
+    "theano.d3viz": "use lg.inspect(graph).save('graph.html')",
+    **dict.fromkeys(["theano.gof.opt", "theano.gof.local_optimizer", "theano.compile.optdb"], _NO_OPTIMISER),
+}

@@ -1,0 +1,227 @@
+"""Theano's `Op` protocol: `make_node`, `perform`, `grad` and `infer_shape`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from labgraph.graph import nodes
+from labgraph.graph.errors import GraphError
+from labgraph.graph.nodes import Node, Variable, next_serial, node_hooks
+from labgraph.graph.origin import current_origin
+from labgraph.graph.traversal import toposort
+from labgraph.graph.types import Array, TensorType
+from labgraph.tensor.creation import zeros_like
+from labgraph.tensor.inputs import as_variable, settle
+from labgraph.tensor.lengths import known_length, lengths_of
+from labgraph.tensor.promotion import Cotangents
+from labgraph.tensor.python_op import PythonOp
+from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
+
+
+class MethodNotDefined(NotImplementedError):
+    """An `Op` lacks a method that is needed."""
+
+
+class _OpClass(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        """A node holds an adapter, which counts as the user's operation. All of labgraph's count as `Op`."""
+        if cls is Op and isinstance(instance, nodes.Op):
+            return True
+        return super().__instancecheck__(instance.op if type(instance) is Adapter else instance)
+
+
+class Op(metaclass=_OpClass):
+    """An operation in Theano's protocol. Its `perform` runs in Python, between two native regions."""
+
+    default_output: ClassVar[int | None] = None
+    itypes: Any = None
+    otypes: Any = None
+
+    def make_node(self, *inputs: Any) -> Any:
+        """The `Apply` of this operation to the inputs. The default follows `itypes` and `otypes`."""
+        if self.itypes is None or self.otypes is None:
+            raise MethodNotDefined(f"{self} needs a make_node method, or itypes and otypes")
+        variables = [settle(x) for x in inputs]
+        given = [(x.dtype, x.ndim) for x in variables]
+        if given != [(type().dtype, type().ndim) for type in self.itypes]:
+            expected, got = (
+                ", ".join(map(str, types)) for types in (self.itypes, [x.type for x in variables])
+            )
+            raise (TypeError if len(given) == len(self.itypes) else ValueError)(
+                f"{self} takes {expected}, not {got}"
+            )
+        return Apply(self, variables, [type() for type in self.otypes])
+
+    def perform(self, node: Node, inputs: list[Array], output_storage: list[list[Any]]) -> None:
+        """Put each result in the first item of its list in `output_storage`."""
+        raise MethodNotDefined(f"{self} has no perform method, and labgraph does not run an Op's C code")
+
+    def grad(self, inputs: list[Variable], output_gradients: list[Variable]) -> Any:
+        """A symbolic gradient for each input."""
+        raise MethodNotDefined(f"{self} has no grad method")
+
+    def L_op(self, inputs: list[Variable], outputs: list[Variable], output_gradients: list[Variable]) -> Any:
+        """`grad`, for an operation that also wants its outputs."""
+        return self.grad(inputs, output_gradients)
+
+    def __call__(self, *inputs: Any, return_list: bool = False, **keywords: Any) -> Any:
+        outputs = list(self.make_node(*inputs, **keywords).outputs)
+        outputs = outputs if self.default_output is None else [outputs[self.default_output]]
+        return outputs[0] if len(outputs) == 1 and not return_list else outputs
+
+    def _props_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in getattr(self, "__props__", ())}
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return self is other or (hasattr(self, "__props__") and self._props_dict() == other._props_dict())
+
+    def __hash__(self) -> int:
+        return hash(type(self)) if hasattr(self, "__props__") else object.__hash__(self)
+
+    def __str__(self) -> str:
+        properties = ", ".join(f"{name}={value!r}" for name, value in self._props_dict().items())
+        return type(self).__name__ + (f"{{{properties}}}" if properties else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Adapter(nodes.Op):
+    """A user's `Op` as one of labgraph's. It has that operation's attributes too, and equals it."""
+
+    op: Any
+    input_types: tuple[TensorType, ...]
+    output_types: tuple[TensorType, ...]
+
+    @property
+    def label(self) -> str:
+        return type(self.op).__name__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "op":
+            raise AttributeError(name)
+        return getattr(self.op, name)
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is Adapter:
+            return self.output_types == other.output_types and bool(self.op == other.op)
+        return bool(self.op == other)
+
+    def __hash__(self) -> int:
+        return hash(type(self.op))
+
+    def __call__(self, *inputs: Variable) -> Any:
+        return self.op(*inputs)
+
+    def infer(self, *inputs: Variable) -> list[TensorType]:
+        types = list(self.output_types)
+        # Only complete shapes are worth the user's rule, which may build a graph to compute from them.
+        if not hasattr(self.op, "infer_shape") or any(None in x.type.shape for x in inputs):
+            return types
+        node = _joined(self, inputs, [Variable(type) for type in types])
+        try:
+            shapes = self.op.infer_shape(node, [tuple(lengths_of(x)) for x in inputs])
+        except NotImplementedError:
+            return types
+        return [self._refined(type, shape) for type, shape in zip(types, shapes, strict=True)]
+
+    def _refined(self, type: TensorType, shape: Any) -> TensorType:
+        if shape is None:
+            return type
+        lengths = [known_length(as_variable(length)) for length in shape]
+        if len(lengths) != type.ndim:
+            raise GraphError(f"{self.label}.infer_shape gives {len(lengths)} lengths for an output of {type}")
+        return type._replace(
+            shape=tuple(1 if one else n for one, n in zip(type.broadcastable, lengths, strict=True))
+        )
+
+    @cached_property
+    def _detached(self) -> Node:
+        """The node that `perform` is given: it has the types, and keeps no graph alive."""
+        return _joined(
+            self, *([Variable(t) for t in types] for types in (self.input_types, self.output_types))
+        )
+
+    def perform(self, *values: Array) -> list[Array]:
+        def run(*copies: Array) -> tuple[Any, ...]:
+            storage: list[list[Any]] = [[None] for _ in self.output_types]
+            self.op.perform(self._detached, list(copies), storage)
+            return tuple(cell[0] for cell in storage)
+
+        run.__name__ = f"{self.label}.perform"
+        return PythonOp(run, self.output_types).perform(*values)
+
+    def vjp(self, node: Node, cotangents: Cotangents, wanted: Sequence[bool]) -> Cotangents:
+        filled = [zeros_like(y) if g is None else g for y, g in zip(node.outputs, cotangents, strict=True)]
+        results = self.op.L_op(list(node.inputs), list(node.outputs), filled)
+        if not isinstance(results, list | tuple):
+            raise TypeError(f"{self.label}.grad must return a list, not {type(results).__name__}")
+        if len(results) != len(node.inputs):
+            raise GraphError(f"{self.label}.grad gave {len(results)} gradients for {len(node.inputs)} inputs")
+        reached = [g is not None for g in cotangents]
+        return [
+            _gradient(result) if want and any(map(min, reached, row)) else None
+            for result, want, row in zip(results, wanted, connections(node), strict=True)
+        ]
+
+
+def _gradient(result: Any) -> Variable | None:
+    if isinstance(kind := getattr(result, "type", None), NullType):
+        raise NullTypeGradError(kind.why_null)
+    return None if result is None or isinstance(kind, DisconnectedType) else as_variable(result)
+
+
+def connections(node: Node) -> Sequence[Sequence[bool]]:
+    """For each input of a node, which outputs' elements it affects."""
+    if hasattr(node.op, "connection_pattern"):
+        return list(node.op.connection_pattern(node))
+    return [[True] * len(node.outputs)] * len(node.inputs)
+
+
+def _joined(op: nodes.Op, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Node:
+    """A node that takes existing leaves as its outputs."""
+    node = Node.__new__(Node)
+    node.op, node.inputs, node.outputs, node.origin = op, tuple(inputs), tuple(outputs), current_origin()
+    for index, output in enumerate(outputs):
+        output.owner, output.index, output.origin, output.serial = node, index, node.origin, next_serial()
+        vars(output).pop("dtype_is_default", None)
+    return node
+
+
+class _NodeClass(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Node)
+
+
+class Apply(metaclass=_NodeClass):
+    """Makes the node in which an `Op` computes these new variables from the inputs."""
+
+    def __new__(cls, op: Any, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Node:  # type: ignore[misc]
+        for variable in (*inputs, *outputs):
+            if not isinstance(variable, Variable):
+                raise TypeError(f"Apply takes variables, not {variable!r}: use T.as_tensor_variable")
+        if any(output.owner is not None for output in outputs):
+            raise ValueError("the outputs of Apply must be new variables, such as x.type()")
+        operands = [settle(x) for x in inputs]
+        # In Theano, `x.type()` promises the axes of length 1, and no other length.
+        types = tuple(y.type.clone(broadcastable=y.broadcastable) for y in outputs)
+        adapter = Adapter(op, tuple(x.type for x in operands), types)
+        for output, type in zip(outputs, adapter.infer(*operands), strict=True):
+            output.type = type
+        node = _joined(adapter, operands, outputs)
+        for hook in node_hooks:
+            hook(node)
+        return node
+
+
+def connected(outputs: Sequence[Variable], blocked: set[Variable]) -> set[Variable]:
+    """The variables whose elements affect those of the outputs, by no path through a blocked one."""
+    found = set(outputs)
+    for node in reversed(toposort(outputs, blocked)):
+        reached = [output in found and output not in blocked for output in node.outputs]
+        rows = zip(node.inputs, connections(node), strict=True)
+        found.update(variable for variable, row in rows if any(map(min, reached, row)))
+    return found

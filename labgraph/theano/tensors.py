@@ -1,0 +1,216 @@
+"""The functions of `theano.tensor` whose arguments differ from labgraph's."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import labgraph.tensor as T
+from labgraph.graph.nodes import Variable
+from labgraph.tensor.inputs import Value
+
+
+def respelled(function: Callable[..., Any], renamed: dict[str, str], *dropped: str) -> Callable[..., Any]:
+    """A function that also takes Theano's keywords: some under other names, and some that mean nothing here."""
+
+    @wraps(function)
+    def spelled(*arguments: Any, **keywords: Any) -> Any:
+        return function(*arguments, **{renamed.get(k, k): v for k, v in keywords.items() if k not in dropped})
+
+    vars(spelled)["__signature__"] = inspect.signature(function)
+    return spelled
+
+
+sum = respelled(T.sum, {"input": "x"})
+prod = respelled(T.prod, {"input": "x"}, "no_zeros_in_input")
+var = respelled(T.var, {"input": "x"}, "corrected")
+std = respelled(T.std, {"input": "x"}, "corrected")
+zeros_like = respelled(T.zeros_like, {"model": "x"}, "opt")
+ones_like = respelled(T.ones_like, {"model": "x"}, "opt")
+concatenate = respelled(T.concatenate, {"tensor_list": "tensors"})
+reshape = respelled(T.reshape, {"newshape": "shape"})
+split = respelled(T.split, {"splits_size": "sections"})
+tri = respelled(T.tri, {"N": "n", "M": "m"})
+shape_padleft = respelled(T.shape_padleft, {"t": "x"})
+shape_padright = respelled(T.shape_padright, {"t": "x"})
+sort = respelled(T.sort, {"a": "x"}, "order")
+argsort = respelled(T.argsort, {"a": "x"}, "order")
+to_one_hot = respelled(T.one_hot, {"y": "indices", "nb_class": "depth"})
+unravel_index = respelled(T.unravel_index, {"dims": "shape"})
+fill_diagonal = respelled(T.fill_diagonal, {"a": "x", "val": "value"})
+
+
+def mean(
+    input: Value,
+    axis: Any = None,
+    dtype: Any = None,
+    op: bool = False,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+) -> Variable:
+    """The mean over some axes, or all."""
+    return T.mean(input, axis, dtype, keepdims, acc_dtype)
+
+
+def flatten(x: Value, ndim: int | None = None, outdim: int | None = None) -> Variable:
+    """`x` with its trailing axes merged, so that `ndim` remain."""
+    return T.flatten(x, next((given for given in (ndim, outdim) if given is not None), 1))
+
+
+def round(a: Value, mode: str | None = None) -> Variable:
+    """`a` rounded "half_to_even" or "half_away_from_zero"."""
+    return T.round(a, 0, mode or "half_to_even")
+
+
+def iround(a: Value, mode: str | None = None) -> Variable:
+    """`round`, as int64."""
+    return round(a, mode).astype("int64")
+
+
+def round_half_away_from_zero(a: Value) -> Variable:
+    """`a` rounded, with halves away from zero."""
+    return round(a, "half_away_from_zero")
+
+
+def stack(*tensors: Any, **keywords: Any) -> Variable:
+    """`stack(tensors, axis=0)`, or the older `stack(*tensors)`."""
+    is_listed = not tensors or keywords or isinstance(tensors[0], list | tuple)
+    return T.stack(*tensors, **keywords) if is_listed else T.stack(tensors)
+
+
+def horizontal_stack(*matrices: Value) -> Variable:
+    """Matrices side by side."""
+    return T.concatenate(matrices, 1)
+
+
+def vertical_stack(*matrices: Value) -> Variable:
+    """Matrices one below another."""
+    return T.concatenate(matrices, 0)
+
+
+def set_subtensor(
+    x: Variable, y: Value, inplace: bool = False, tolerate_inplace_aliasing: bool = False
+) -> Variable:
+    """Given `source[index]`, a copy of the source with `y` there."""
+    return T.set_subtensor(x, y)
+
+
+def inc_subtensor(
+    x: Variable,
+    y: Value,
+    inplace: bool = False,
+    set_instead_of_inc: bool = False,
+    tolerate_inplace_aliasing: bool = False,
+) -> Variable:
+    """Given `source[index]`, a copy of the source with `y` added there."""
+    return (T.set_subtensor if set_instead_of_inc else T.inc_subtensor)(x, y)
+
+
+def advanced_subtensor1(x: Value, rows: Value) -> Variable:
+    """`x[rows]`."""
+    return T.getitem(x, rows)
+
+
+def advanced_inc_subtensor1(x: Value, y: Value, rows: Value) -> Variable:
+    """`x` with `y` added to some rows."""
+    return T.inc_subtensor(T.getitem(x, rows), y)
+
+
+def advanced_set_subtensor1(x: Value, y: Value, rows: Value) -> Variable:
+    """`x` with some rows set to `y`."""
+    return T.set_subtensor(T.getitem(x, rows), y)
+
+
+def second(a: Value, b: Value) -> Variable:
+    """`b`, broadcast against `a`."""
+    return T.broadcast_arrays(a, b)[1]
+
+
+def ceil_intdiv(a: Value, b: Value) -> Variable:
+    """`a / b`, rounded up."""
+    return -(-T.as_variable(a) // b)
+
+
+def tri_gamma(x: Value) -> Variable:
+    """The second derivative of `gammaln`."""
+    return T.polygamma(1, x)
+
+
+def xlogx(x: Value) -> Variable:
+    """`x * log(x)`, and zero at zero."""
+    return T.xlogy(x, x)
+
+
+def is_flat(var: Variable, ndim: int | None = None, outdim: int | None = None) -> bool:
+    """Whether a variable has `ndim` axes, by default one."""
+    return var.ndim == (ndim or outdim or 1)
+
+
+def cov(m: Value, y: Value = None, rowvar: bool = True, bias: bool = False, ddof: Value = None) -> Variable:
+    """The covariance matrix of the rows of `m` and `y`, or of their columns."""
+    rows = [T.atleast_2d(x if rowvar else T.transpose(x)) for x in ((m,) if y is None else (m, y))]
+    return T.squeeze(T.cov(T.concatenate(rows), ddof=int(not bias) if ddof is None else ddof))
+
+
+def bincount(
+    x: Value, weights: Value = None, minlength: Value = None, assert_nonneg: bool = False
+) -> Variable:
+    """How often each non-negative integer occurs in a vector, or the sum of its weights."""
+    return T.bincount(x, weights, 0 if minlength is None else minlength)
+
+
+def searchsorted(x: Value, v: Value, side: Any = "left", sorter: Value = None) -> Variable:
+    """Where values would go in a vector that is sorted, or that `sorter` sorts."""
+    return T.searchsorted(x if sorter is None else T.take(x, sorter), v, side)
+
+
+def topk_and_argtopk(
+    x: Value, kth: Value, axis: int | None = -1, sorted: bool = True, idx_dtype: str = "int64"
+) -> tuple[Variable, Variable]:
+    """The `kth` largest elements along an axis, or the smallest for a negative `kth`, and their positions."""
+    x, axis = (T.flatten(x), 0) if axis is None else (T.as_variable(x), axis)
+    count = T.as_variable(kth)
+    places = T.switch(count < 0, T.arange(abs(count)), x.shape[axis] - 1 - T.arange(abs(count)))
+    order = T.take(T.argsort(x, axis), places, axis)
+    return T.take_along_axis(x, order, axis), order.astype(idx_dtype)
+
+
+def topk(*arguments: Any, **keywords: Any) -> Variable:
+    """The values of `topk_and_argtopk`."""
+    return topk_and_argtopk(*arguments, **keywords)[0]
+
+
+def argtopk(*arguments: Any, **keywords: Any) -> Variable:
+    """The positions of `topk_and_argtopk`."""
+    return topk_and_argtopk(*arguments, **keywords)[1]
+
+
+@dataclass(frozen=True)
+class Unique:
+    """Gives the distinct elements of a tensor and, if asked, NumPy's three further results."""
+
+    return_index: bool = False
+    return_inverse: bool = False
+    return_counts: bool = False
+
+    def __call__(self, x: Value) -> Any:
+        wanted = True, self.return_index, self.return_inverse, self.return_counts
+        results = [result for result, want in zip(T.unique_all(T.flatten(x)), wanted, strict=True) if want]
+        return results if len(results) > 1 else results[0]
+
+
+class _ShuffleClass(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, T.shapes.DimShuffle)
+
+
+class DimShuffle(metaclass=_ShuffleClass):
+    """Makes labgraph's operation of that name, which needs no pattern of its input."""
+
+    def __new__(
+        cls, input_broadcastable: Sequence[bool], new_order: Sequence[int | str], inplace: bool = True
+    ) -> Any:
+        return T.shapes.DimShuffle(tuple(new_order))

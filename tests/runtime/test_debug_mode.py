@@ -57,7 +57,8 @@ def test_a_rewrite_that_changes_nothing_or_never_runs_is_not_counted():
     assert f(-1) == pytest.approx(np.sin(-1))
 
 
-def test_a_wrong_kernel_is_named_at_its_step(twice):
+@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
+def test_a_wrong_kernel_is_named_at_its_step(twice, backend):
     xs = T.matrix()
 
     def step(x, h):
@@ -65,7 +66,7 @@ def test_a_wrong_kernel_is_named_at_its_step(twice):
         return T.sin(doubled)
 
     hs, _ = lg.scan(step, xs, T.zeros((3,)), name="cell")
-    f = lg.function([xs], T.exp(hs).sum(), mode="DebugMode")
+    f = lg.function([xs], T.exp(hs).sum(), mode="DebugMode", **backend)
     data = np.zeros((5, 3))
     assert f(data) == 15
     data[2, 1] = 4

@@ -245,3 +245,22 @@ def test_a_replaced_variable_is_warned_of_once():
     (warning,) = caught
     assert warning.category is lg.GraphWarning and warning.filename == __file__
     assert "old 'w'" in str(warning.message) and "test_monitor.py, line" in str(warning.message)
+
+
+def test_a_rewind_overtakes_a_busy_loop(counter):
+    count, f = counter
+    monitor = lg.Monitor(show=False)
+
+    def train():
+        with monitor:
+            while True:
+                f()
+
+    trainer = threading.Thread(target=train)
+    trainer.start()
+    while monitor.calls < 50:
+        trainer.join(0.01)
+    assert monitor.rewind(0) == 0
+    monitor.stop()
+    trainer.join()
+    assert count.get_value() <= monitor.calls - 50

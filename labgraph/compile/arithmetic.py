@@ -31,18 +31,18 @@ from labgraph.graph.types import FLOATS
 from labgraph.tensor.elementwise import Elementwise
 
 # The functions of a `map` that are not elementwise operations of the language.
-INTERNAL_FORMULAS: dict[str, Callable[..., Scalar]] = {
-    "copy": lambda dtype, value: value,
-    "cast": lambda dtype, value: value.cast(dtype),
-    "bitcast": lambda dtype, value: value.bitcast(dtype),
-    "fma": lambda dtype, *operands: scalar.fma(*operands),
+INTERNAL_FORMULAS: dict[str, Callable[[str, Sequence[Scalar]], Scalar]] = {
+    "copy": lambda dtype, operands: operands[0],
+    "cast": lambda dtype, operands: operands[0].cast(dtype),
+    "bitcast": lambda dtype, operands: operands[0].bitcast(dtype),
+    "fma": lambda dtype, operands: scalar.fma(*operands),
 }
 
 
 def formula(function: str, dtype: str, operands: Sequence[Scalar]) -> Scalar:
     """The scalar that a `map` computes."""
     if function in INTERNAL_FORMULAS:
-        return INTERNAL_FORMULAS[function](dtype, *operands)
+        return INTERNAL_FORMULAS[function](dtype, operands)
     return Elementwise(function).definition.native(*operands)
 
 
@@ -93,9 +93,9 @@ def add(first: Value, second: Value) -> Value:
     """
     node = context().node
     is_gradient = node is not None and node.origin.phase == "backward"
-    if is_gradient and first.kind == second.kind == "reduce" and first.detail == second.detail:
-        if first.detail.combine == "sum" and first.domain == second.domain:
-            return reduce("sum", [add(first.arguments[0], second.arguments[0])], first.detail.axes)
+    are_sums = first.kind == second.kind == "reduce" and first.detail.combine == "sum"
+    if is_gradient and are_sums and (first.detail, first.domain) == (second.detail, second.domain):
+        return reduce("sum", [add(first.arguments[0], second.arguments[0])], first.detail.axes)
     for one, other in ((first, second), (second, first)):
         if is_literal(one, 0) and is_gradient:
             return other

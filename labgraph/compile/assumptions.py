@@ -12,7 +12,7 @@ LARGE_CALL = 1 << 14
 TINY_LENGTH = 4
 
 
-class Unfit(Exception):  # noqa: N818
+class Unfit(Exception):
     """The call's shapes have no native program: the reference gives the error or the result."""
 
 

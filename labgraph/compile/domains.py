@@ -69,7 +69,7 @@ def narrowed(statement: Map, axis: int, start: Length, length: Length) -> Map:
 def _merged_axes(
     domain: Shape, strides: Sequence[Shape], role: Callable[[int], object]
 ) -> tuple[Index, Shape]:
-    """Drop the unit axes, and merge each pair of neighbours in one role that every access runs through as one."""
+    """Drop the unit axes, and merge the neighbours of one role that every access runs through as one."""
     kept: list[int] = []
     lengths: list[Length] = []
     for axis, length in enumerate(domain):
@@ -101,9 +101,8 @@ def simplified_map(statement: Map) -> Map:
 
 def simplified_contract(statement: Contract) -> Contract:
     """The same product over as few axes as possible, the summed ones last."""
-    operands = (statement.left, statement.right, statement.output)
     order = sorted(range(len(statement.domain)), key=lambda axis: axis in statement.reduced)
-    operands = tuple(view.along(order) for view in operands)
+    operands = [view.along(order) for view in (statement.left, statement.right, statement.output)]
     index, domain = _merged_axes(
         tuple(statement.domain[axis] for axis in order),
         [view.strides for view in operands],

@@ -8,7 +8,7 @@ from labgraph.compile.placement import Placement
 from labgraph.compile.values import EMISSIONS, Value
 
 # Code generation slows down faster than a kernel grows.
-LARGEST_KERNEL = 192
+LARGEST_KERNEL = 384
 
 ELEMENTWISE = frozenset({"map", "gather"})
 FUSABLE = frozenset({*ELEMENTWISE, "reduce"})

@@ -23,6 +23,6 @@ def check_memory(needed: int) -> None:
         )
     if needed > available:
         raise MemoryError(
-            f"this call needs {needed / 2**30:,.1f} GiB, and {available / 2**30:,.1f} GiB are available: use a "
-            "smaller batch, keep only the last state of a scan, or give the scan checkpoint_every"
+            f"this call needs {needed / 2**30:,.1f} GiB, and {available / 2**30:,.1f} GiB are available: "
+            "use a smaller batch, keep only the last state of a scan, or give the scan checkpoint_every"
         )

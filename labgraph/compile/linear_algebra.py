@@ -21,7 +21,7 @@ LARGEST_INLINE_IN_A_STEP = 192
 PIVOT = Atom("counter", "pivot")
 
 
-class TooLargeToInline(Exception):  # noqa: N818
+class TooLargeToInline(Exception):
     """A factorisation that a library does better."""
 
 

@@ -8,7 +8,7 @@ from labgraph.compile.program import Buffer, Loop, Map, Split, Statement, View
 
 
 def listing(body: Sequence[Statement]) -> str:
-    """One line for each statement. Buffers are `a` for a call's arrays, `s` for scratch and `p` for private."""
+    """A line for each statement. Buffers are `a` for a call's arrays, `s` for scratch, `p` for private."""
     names: dict[Buffer, str] = {}
 
     def show(views: Iterable[View]) -> str:
@@ -26,7 +26,8 @@ def listing(body: Sequence[Statement]) -> str:
             else:
                 size = f" ({len(statement.scalars())} scalars)" if isinstance(statement, Map) else ""
                 domain = list(getattr(statement, "domain", ()))
-                yield f"{indent}{statement.label}{domain}{size}: {show(statement.reads())} -> {show(statement.writes())}"
+                traffic = f"{show(statement.reads())} -> {show(statement.writes())}"
+                yield f"{indent}{statement.label}{domain}{size}: {traffic}"
             for inner in statement.bodies():
                 yield from lines(inner, indent + "  ")
 

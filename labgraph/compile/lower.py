@@ -114,7 +114,8 @@ class _Body:
             ]
             combine = self.placement.combines.get(value)
             if value.kind == "reduce":
-                stores.append(Store(self._reducing(value), operands[0], *value.detail, combine is not None))
+                kind, axes = value.detail
+                stores.append(Store(self._reducing(value), operands[0], kind, axes, combine is not None))
                 continue
             is_map = value.kind == "map"
             scalars[value] = (
@@ -153,7 +154,8 @@ class _Body:
         header, homes = loop.detail, self.placement.carry_homes[loop]
         carries = loops.carries_of(loop)
         destinations = [
-            Destination(*pair, carry=c) for c, *pair in zip(carries, loops.nexts_of(loop), homes, strict=True)
+            Destination(following, home, carry=carry)
+            for carry, following, home in zip(carries, loops.nexts_of(loop), homes, strict=True)
         ]
         for result in self.placement.scope.results[loop]:
             if result.kind == "final":

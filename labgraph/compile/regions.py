@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from labgraph.compile.shaping import LENGTH_FUNCTIONS, keeps_value
 from labgraph.compile.translate import RULES
 from labgraph.control.ifelse import IfElse
 from labgraph.control.scan_op import Scan
-from labgraph.graph.nodes import Constant, Node, Variable
-from labgraph.graph.origin import inheriting
+from labgraph.graph.nodes import Constant, Node, Op, Variable
 from labgraph.graph.postorder import postorder
-from labgraph.graph.traversal import leaves, reapply, rebuild, toposort
+from labgraph.graph.traversal import leaves, toposort
 from labgraph.tensor.elementwise import Cast, Elementwise
 from labgraph.tensor.lengths import Length
 
@@ -26,30 +25,8 @@ class Region:
     integers: set[Variable]
 
 
-def expand(outputs: Sequence[Variable]) -> list[Variable]:
-    """The graph with every operation that has an expansion replaced by it, inside loops too."""
-
-    def visit(node: Node, inputs: Sequence[Variable]) -> Sequence[Variable]:
-        op = node.op
-        if isinstance(op, Scan):
-            inner = expand(op.step.outputs)
-            if any(new is not old for new, old in zip(inner, op.step.outputs, strict=True)):
-                with inheriting(node.origin):
-                    return Node(op.with_step(op.step.with_outputs(inner)), inputs).outputs
-        elif type(op) not in RULES:
-            with inheriting(node.origin):
-                expansion = op.expand(*inputs)
-            if expansion is not None:
-                parts = [expansion] if isinstance(expansion, Variable) else expansion
-                copies = rebuild(parts, {variable: variable for variable in inputs}, visit)
-                return [copies.get(part, part) for part in parts]
-        return reapply(node, inputs)
-
-    copies = rebuild(outputs, {}, visit)
-    return [copies.get(output, output) for output in outputs]
-
-
-def _is_length_arithmetic(variable: Variable) -> bool:
+def is_length_arithmetic(variable: Variable) -> bool:
+    """Whether the compiler can follow an integer back through the operation that made it."""
     node = variable.owner
     if node is None or any(operand.type.is_float for operand in node.inputs):
         return False
@@ -59,11 +36,11 @@ def _is_length_arithmetic(variable: Variable) -> bool:
     return isinstance(node.op, Elementwise) and node.op.function in LENGTH_FUNCTIONS and not narrow
 
 
-def _data_in(lengths: Iterable[Variable], given: Collection[Variable] = ()) -> list[Variable]:
+def data_in(lengths: Iterable[Variable], given: Collection[Variable] = ()) -> list[Variable]:
     """The scalars, other than constants and the lengths of axes, that these lengths are computed from."""
 
     def operands(variable: Variable) -> Sequence[Variable]:
-        followed = variable.known is None and variable not in given and _is_length_arithmetic(variable)
+        followed = variable.known is None and variable not in given and is_length_arithmetic(variable)
         return variable.owner.inputs if followed and variable.owner else ()
 
     def is_data(variable: Variable) -> bool:
@@ -76,10 +53,10 @@ def _data_in(lengths: Iterable[Variable], given: Collection[Variable] = ()) -> l
 class Partition:
     """The `stages` of a graph, in order: native regions, and nodes that run in Python.
 
-    Operations of the `hosted` types run in Python too.
+    The operations that `hosted` picks run in Python too.
     """
 
-    def __init__(self, outputs: Sequence[Variable], hosted: tuple[type, ...] = ()) -> None:
+    def __init__(self, outputs: Sequence[Variable], hosted: Callable[[Op], bool] = lambda _: False) -> None:
         self._hosted = hosted
         self._lengths: dict[Node, list[Variable] | None] = {}
         nodes = toposort(outputs)
@@ -94,13 +71,13 @@ class Partition:
             if lengths is None or node in self._lazy:
                 level[node] = after | 1
             else:
-                computed = [level[v.owner] + 1 for v in _data_in(lengths) if v.owner]
+                computed = [level[v.owner] + 1 for v in data_in(lengths) if v.owner]
                 level[node] = (max([after, *computed]) + 1) & ~1
         needed = {
             *outputs,
             *(v for n in nodes for v in self.needs(n) if v.owner and level[v.owner] != level[n]),
         }
-        needed |= {v for n in nodes for v in _data_in(self._lengths_of(n) or ()) if v.owner}
+        needed |= {v for n in nodes for v in data_in(self._lengths_of(n) or ()) if v.owner}
         by_level: dict[int, list[Node]] = {}
         for node in nodes:
             by_level.setdefault(level[node], []).append(node)
@@ -118,7 +95,7 @@ class Partition:
         inputs = dict.fromkeys(read)
         outputs = [variable for node in nodes for variable in node.outputs if variable in needed]
         lengths = [length for node in nodes for length in self._lengths_of(node) or ()]
-        return Region(list(inputs), outputs, set(_data_in(lengths, inputs)))
+        return Region(list(inputs), outputs, set(data_in(lengths, inputs)))
 
     def _lengths_of(self, node: Node) -> list[Variable] | None:
         """The inputs whose values decide the node's shapes, or None if it cannot run natively."""
@@ -128,13 +105,13 @@ class Partition:
 
     def _find_lengths(self, node: Node) -> list[Variable] | None:
         op = node.op
-        if type(op) not in RULES or isinstance(op, self._hosted):
+        if type(op) not in RULES or self._hosted(op):
             return None
         lengths = list(op.length_inputs(node))
         if isinstance(op, Scan):
             outer = dict(zip(op.step.constants, node.inputs[1:], strict=False))
             inner = [self._lengths_of(member) for member in toposort(op.step.outputs)]
-            data = _data_in(length for own in inner for length in own or ())
+            data = data_in(length for own in inner for length in own or ())
             if None in inner or not all(variable in outer for variable in data):
                 return None
             lengths += [outer[variable] for variable in data]
@@ -148,7 +125,7 @@ class Partition:
         lazy = {}
         for node in nodes:
             lengths = self._lengths_of(node)
-            cut = lengths is None or any(variable.owner for variable in _data_in(lengths))
+            cut = lengths is None or any(variable.owner for variable in data_in(lengths))
             if isinstance(node.op, IfElse) and any(variable.owner in behind for variable in node.inputs[1:]):
                 count = node.op.count
                 parts = (node.inputs[:1], node.inputs[1 : 1 + count], node.inputs[1 + count :])

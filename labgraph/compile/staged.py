@@ -12,20 +12,30 @@ import numpy as np
 from labgraph.compile.assumptions import Unfit
 from labgraph.compile.backend import Backend, Code
 from labgraph.compile.build import Options
+from labgraph.compile.expansion import expand
 from labgraph.compile.linear_algebra import TooLargeToInline
-from labgraph.compile.native import NativeRegion, Statistics
+from labgraph.compile.native import REMEMBERED_SIGNATURES, NativeRegion, Statistics
 from labgraph.compile.plan import load_planner
 from labgraph.compile.program import Program
-from labgraph.compile.regions import Partition, Region, expand
+from labgraph.compile.regions import Partition, Region
 from labgraph.control.ifelse import IfElse
 from labgraph.control.scan_op import Scan
 from labgraph.graph.evaluate import evaluate, perform
-from labgraph.graph.nodes import Constant, Node, Variable
-from labgraph.graph.traversal import placeholder, substitute
+from labgraph.graph.nodes import Constant, Node, Op, Variable
+from labgraph.graph.traversal import placeholder, substitute, toposort
 from labgraph.tensor import linalg
 
 Verify = Callable[[Sequence[Any]], None]
-FACTORISATIONS = (linalg.Solve, linalg.SolveTriangular, linalg.Cholesky, linalg.SignLogDet)
+# Picks operations to run in Python, although they could be translated.
+Hosted = Callable[[Op], bool]
+
+
+def _is_factorisation(op: Op) -> bool:
+    return isinstance(op, linalg.Solve | linalg.SolveTriangular | linalg.Cholesky | linalg.SignLogDet)
+
+
+def _may_stop_early(op: Op) -> bool:
+    return isinstance(op, Scan) and op.step.until is not None
 
 
 @dataclass
@@ -71,7 +81,9 @@ class Staged:
         )
         self._verify = verify
         whole = self._graph.whole
-        self._signature, self._runners = (whole.signature, whole.runners) if whole else (len, {})
+        # The quick path: a graph that is one region, on a signature that it has seen.
+        self._signature: Callable[[Sequence[Any]], Any] = whole.signature if whole else len
+        self._runners = whole.runners if whole else {}
 
     @property
     def compilations(self) -> int:
@@ -134,7 +146,7 @@ class _Graph:
         parameters: Collection[Variable],
         options: Options,
         statistics: Statistics,
-        hosted: tuple[type, ...] = (),
+        hosted: frozenset[Hosted] = frozenset(),
     ) -> None:
         if any(variable.owner for variable in inputs):
             leaves = {variable: placeholder(variable, variable.type, variable.known) for variable in inputs}
@@ -142,7 +154,7 @@ class _Graph:
             inputs, outputs = [leaves[variable] for variable in inputs], substitute(outputs, leaves)
         self.inputs, self.outputs, self.parameters = list(inputs), list(outputs), parameters
         self.options, self.statistics, self.hosted = options, statistics, hosted
-        self.partition = Partition(outputs, hosted)
+        self.partition = Partition(outputs, lambda op: any(picks(op) for picks in hosted))
         stages = self.partition.stages or [Region([], [], set())]
         is_whole = len(stages) == 1 and isinstance(stages[0], Region)
         if isinstance(stages[0], Region) and is_whole:
@@ -152,7 +164,7 @@ class _Graph:
         ]
         self.whole = self.stages[0] if is_whole and isinstance(self.stages[0], NativeRegion) else None
         self._inner: dict[object, _Graph] = {}
-        self._too_large: set[object] = set()
+        self._too_large: dict[object, Hosted] = {}
 
     def run(self, arguments: Sequence[Any], call: _Call) -> list[Any]:
         if self.whole:
@@ -171,8 +183,8 @@ class _Graph:
                 values.update(zip(stage.region.outputs, results, strict=True))
                 fresh.update(stage.region.outputs)
             else:
-                results = self._run_node(stage, [value_of(v) for v in self.partition.needs(stage)], call)
-                values.update(zip(stage.outputs, map(_contiguous, results), strict=True))
+                computed = self._run_node(stage, [value_of(v) for v in self.partition.needs(stage)], call)
+                values.update(zip(stage.outputs, map(_contiguous, computed), strict=True))
             for variable in finished:
                 values.pop(variable, None)
         results = []
@@ -196,18 +208,20 @@ class _Graph:
         key: object,
         inputs: Sequence[Variable],
         outputs: Sequence[Variable],
-        hosted: tuple[type, ...] = (),
+        *hosted: Hosted,
     ) -> _Graph:
         if key not in self._inner:
             self._inner[key] = _Graph(
-                inputs, outputs, self.parameters, self.options, self.statistics, self.hosted + hosted
+                inputs, outputs, self.parameters, self.options, self.statistics, self.hosted.union(hosted)
             )
         return self._inner[key]
 
     def _run_region(self, native: NativeRegion, arguments: Sequence[Any], call: _Call) -> list[Any]:
         region, signature = native.region, native.signature(arguments)
-        if (native, signature) in self._too_large:
-            return self._subgraph(native, region.inputs, region.outputs, FACTORISATIONS).run(arguments, call)
+        if hosted := self._too_large.get((native, signature)):
+            return self._subgraph((native, hosted), region.inputs, region.outputs, hosted).run(
+                arguments, call
+            )
         try:
             if call.lowered is None:
                 results = (native.runners.get(signature) or native.plan(signature, call.verify))(arguments)
@@ -217,8 +231,15 @@ class _Graph:
                 _record(lowered, native, signature)
                 if self.whole and len(call.seen) == 1:
                     return []
-        except TooLargeToInline:
-            self._too_large.add((native, signature))
+        except (TooLargeToInline, MemoryError) as error:
+            # A loop with `until` is planned for its most steps. In Python it takes only what it uses.
+            hosted = _is_factorisation if isinstance(error, TooLargeToInline) else _may_stop_early
+            nodes = toposort(region.outputs, set(region.inputs))
+            if isinstance(error, MemoryError) and not any(hosted(node.op) for node in nodes):
+                raise
+            if len(self._too_large) >= REMEMBERED_SIGNATURES:
+                self._too_large.clear()
+            self._too_large[native, signature] = hosted
             return self._run_region(native, arguments, call)
         except Unfit:
             pass
@@ -237,7 +258,7 @@ class _Graph:
                 arguments[1:], call
             )
         if lowered := call.first_time(node):
-            is_library = getattr(op, "library", False) or isinstance(op, FACTORISATIONS)
+            is_library = getattr(op, "library", False) or _is_factorisation(op)
             (lowered.library_nodes if is_library else lowered.host_nodes).append(node)
         values = [to_host(argument) for argument in arguments]
         if isinstance(op, Scan):
@@ -263,4 +284,5 @@ def _record(lowered: Lowered, native: NativeRegion, signature: tuple[Any, ...]) 
 
 
 def _contiguous(array: Any) -> Any:
-    return np.require(array, requirements="CA") if isinstance(array, np.ndarray | np.generic) else array
+    is_host = isinstance(array, np.ndarray | np.generic)
+    return np.require(array, requirements=("C", "A")) if is_host else array

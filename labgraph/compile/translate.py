@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from labgraph.compile import arithmetic, linear_algebra, loops, shaping, views
@@ -11,6 +11,7 @@ from labgraph.compile.assumptions import Unfit
 from labgraph.compile.lengths import Atom, Length, Shape, quotient
 from labgraph.compile.shaping import broadcast_to, facts, with_shape
 from labgraph.compile.values import Addressing, Header, Value, context, make, new_counter
+from labgraph.compile.windowed import Windowed, key_of
 from labgraph.control.ifelse import IfElse
 from labgraph.control.scan_op import Scan
 from labgraph.graph.nodes import Constant, Node, Variable
@@ -195,14 +196,21 @@ def _concatenate(translator: Translator, op: joins.Concatenate, *pieces: Value) 
 
 
 def _block(
-    translator: Translator, x: Value, pattern: slicing.Pattern, scalars: Sequence[Value]
+    translator: Translator, x: Value, key: Sequence[Any], widths: Mapping[int, Value]
 ) -> tuple[Addressing, list[Value], Shape]:
-    """Where a slice lies in `x`, the indices of it that are data, and its shape."""
-    key = slicing.to_key(pattern, scalars)
+    """Where a slice lies in `x`, the indices of it that are data, and its shape. Windows have `widths`."""
     rank = sum(isinstance(part, slice) for part in key)
-    where, shape, indices = [], list[Length](), {}
+    where, shape, indices, windows = [], list[Length](), {}, {}
     for axis, (part, length) in enumerate(zip(key, x.shape, strict=True)):
-        if isinstance(part, slice):
+        if axis in widths:
+            facts().require(facts().at_least(length, 1))
+            # A start below zero counts from the end and may be clipped, so it is made to fail the check.
+            negative = arithmetic.apply("less", part.start, views.literal(0, "int64"), dtype="bool")
+            indices[axis] = arithmetic.apply("switch", negative, views.scalar_length(length), part.start)
+            windows[axis] = along(len(shape), rank)
+            where.append(along(None, rank))
+            shape += _shape(translator, [widths[axis]])
+        elif isinstance(part, slice):
             start, stop = (
                 None if bound is None else translator.length(bound) for bound in (part.start, part.stop)
             )
@@ -215,20 +223,28 @@ def _block(
             facts().require(facts().at_least(length, 1))
             where.append(along(None, rank))
             indices[axis] = part
-    spread = [views.spread(index, (), tuple(shape)) for index in indices.values()]
-    return Addressing(tuple(where), tuple(indices)), spread, tuple(shape)
+    spread = {axis: views.spread(index, (), tuple(shape)) for axis, index in indices.items()}
+    for axis, positions in windows.items():
+        spread[axis] = arithmetic.apply("add", spread[axis], views.ramp(positions, tuple(shape)))
+    return Addressing(tuple(where), tuple(spread)), list(spread.values()), tuple(shape)
 
 
-@rule(slicing.Slice)
-def _slice(translator: Translator, op: slicing.Slice, x: Value, *scalars: Value) -> Value:
-    addressing, indices, shape = _block(translator, x, op.pattern, scalars)
-    return arithmetic.gather(x, indices, addressing, shape)
+@rule(slicing.Slice, slicing.SetSlice, Windowed)
+def _slice(translator: Translator, op: slicing.Slice | slicing.SetSlice | Windowed, *inputs: Value) -> Value:
+    widths: dict[int, Value] = {}
+    if isinstance(op, Windowed):
+        widths = dict(zip(op.axes, inputs[-len(op.axes) :], strict=True))
+        op = op.slicing
+    addressing, indices, shape = _block(translator, inputs[0], key_of(op, inputs), widths)
+    if isinstance(op, slicing.Slice):
+        return arithmetic.gather(inputs[0], indices, addressing, shape)
+    return _set_slice(op, inputs[0], broadcast_to(inputs[1], shape), addressing, indices)
 
 
-@rule(slicing.SetSlice)
-def _set_slice(translator: Translator, op: slicing.SetSlice, x: Value, y: Value, *scalars: Value) -> Value:
-    addressing, indices, shape = _block(translator, x, op.pattern, scalars)
-    y = broadcast_to(y, shape)
+def _set_slice(
+    op: slicing.SetSlice, x: Value, y: Value, addressing: Addressing, indices: list[Value]
+) -> Value:
+    shape = y.shape
     dense = not indices and all(step in (0, 1) for entry in addressing.where for step in entry.steps)
     if not (dense and views.is_literal(x, 0)):
         return arithmetic.scatter(x, y, indices, addressing._replace(accumulate=op.accumulate))

@@ -28,6 +28,7 @@ loop's counter. So merging and the hoisting of invariants need no pass.
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -147,11 +148,15 @@ context = _context.get
 @contextmanager
 def building(assumptions: Assumptions) -> Iterator[None]:
     """The block in which values can be made."""
-    token = _context.set(Context(assumptions))
+    token, collecting = _context.set(Context(assumptions)), gc.isenabled()
+    # A build makes many objects that all stay alive: looking for cycles among them would only slow it.
+    gc.disable()
     try:
         yield
     finally:
         _context.reset(token)
+        if collecting:
+            gc.enable()
 
 
 def make(kind: str, arguments: tuple[Value, ...], detail: Any, shape: Shape, dtype: str) -> Value:

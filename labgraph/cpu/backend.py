@@ -41,7 +41,8 @@ class Code:
         """An object file, for this machine or for one of ARCHITECTURES."""
         if arch is not None and arch not in ARCHITECTURES:
             raise ValueError(
-                f"a CPU program compiles for {', '.join(ARCHITECTURES)}, not {arch!r}; for a GPU, lower it with device='cuda'"
+                f"a CPU program compiles for {', '.join(ARCHITECTURES)}, not {arch!r}; "
+                "for a GPU, lower it with device='cuda'"
             )
         return (self._machine if arch is None else ARCHITECTURES[arch]).compile(self.source)
 

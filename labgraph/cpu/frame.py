@@ -56,7 +56,7 @@ def is_aborted(function: Function, frame: str) -> str:
 
 
 def define_poll(module: Module) -> str:
-    """`poll(frame, worker)`: whether to stop. The calling thread takes the GIL for Python's signal handlers."""
+    """`poll(frame, worker)`: whether to stop. Worker 0 takes the GIL to run Python's signal handlers."""
     function = Function(module)
     frame, worker = function.parameter("ptr"), function.parameter("i64")
     function.leave_if(is_aborted(function, frame), "ret i1 true")
@@ -102,9 +102,8 @@ def define_entry(module: Module, main: str, layout: Layout, poll: str) -> None:
     with function.when(releases):
         function.external("void", "PyEval_RestoreThread", ("ptr", state[0]))
     function.leave_if(is_aborted(function, frame), "ret ptr null")
-    function.do(
-        f"ret ptr {function.external('ptr', 'PyLong_FromLong', ('i64', read(function, frame, FAILED, 'i64')))}"
-    )
+    failed = read(function, frame, FAILED, "i64")
+    function.do(f"ret ptr {function.external('ptr', 'PyLong_FromLong', ('i64', failed))}")
     module.define(function, "entry", "ptr", exported=True)
 
 
@@ -117,7 +116,8 @@ def run_parts(caller: Function, caller_frame: str, routine: str, counters: str, 
     )
     with function.when(function.value(f"icmp sgt i64 {fewest}, 1")):
         table = read(function, frame, TABLE)
-        arguments = f"ptr {_header(function, table, 'pool')}, ptr {frame}, ptr {part}, ptr {outer}, i64 {parts}, i64 {fewest}"
+        pool = _header(function, table, "pool")
+        arguments = f"ptr {pool}, ptr {frame}, ptr {part}, ptr {outer}, i64 {parts}, i64 {fewest}"
         function.leave_if(function.fresh(f"call i1 {_header(function, table, 'run_parts')}({arguments})"))
     with function.loop(0, parts) as iteration:
         function.do(f"call void {part}(ptr {frame}, ptr {outer}, i64 0, i64 {iteration.index})")

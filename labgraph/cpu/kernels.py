@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
+from labgraph.compile.affine import Affine
 from labgraph.compile.arithmetic import identity_of
 from labgraph.compile.lengths import Length, Shape, remainder
 from labgraph.compile.program import Store, View
@@ -171,7 +172,7 @@ class Kernel:
                 scattered = not self.moving.isdisjoint(scalar.operands)
                 return self._read(scalar.detail, lanes, index, operands[0] if operands else None, scattered)
             case "ramp":
-                return self._ramp(*scalar.detail, lanes, index)
+                return self._ramp(Affine(*scalar.detail), lanes, index)
             case "check":
                 value, valid = operands
                 with self.function.when(
@@ -192,7 +193,8 @@ class Kernel:
     def _step(self, strides: Shape) -> Integer:
         return self.environment.length(strides[-1]) if strides else 0
 
-    def _ramp(self, offset: Length, strides: Shape, lanes: Lanes, index: Integer) -> str:
+    def _ramp(self, affine: Affine, lanes: Lanes, index: Integer) -> str:
+        offset, strides = affine
         function, step = self.function, self._step(strides)
         first = function.add(self.environment.length(offset), self._outer(strides))
         first = lanes.splat(function.add(first, function.multiply(index, step)), "i64")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
 import threading
 from dataclasses import dataclass
@@ -24,7 +25,12 @@ PYTHON_FUNCTIONS = (
 CLOCK_TAKES_POINTER = sys.version_info >= (3, 13)
 CLOCK = "PyTime_PerfCounterRaw" if CLOCK_TAKES_POINTER else "_PyTime_GetPerfCounter"
 
+# Longer source than this takes LLVM a good part of a second, during which it cannot be interrupted.
+LONGEST_BLOCKING_SOURCE = 1 << 19
+
 _lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,19 @@ class Machine:
         )
 
     def compile(self, source: str) -> bytes:
-        """An object file. The text is generated as it should run, so only stack cells are optimised."""
+        """An object file. A long build runs on a thread, so that an interrupt need not wait for it."""
+        if len(source) <= LONGEST_BLOCKING_SOURCE:
+            return self._compile(source)
+        from concurrent.futures import ThreadPoolExecutor
+
+        executor = ThreadPoolExecutor(1)
+        try:
+            return executor.submit(self._compile, source).result()
+        finally:
+            executor.shutdown(wait=False)
+
+    def _compile(self, source: str) -> bytes:
+        """The text is generated as it should run, so only stack cells are optimised."""
         with _lock, self.target_machine() as machine, llvm.create_context() as context:
             with llvm.parse_assembly(source, context) as module:
                 module.triple, module.data_layout = self.triple, str(machine.target_data)
@@ -80,9 +98,10 @@ def _initialize() -> None:
     for name in PYTHON_FUNCTIONS:
         llvm.add_symbol(name, address_of(getattr(ctypes.pythonapi, name)))
     llvm.add_symbol("labgraph_clock", address_of(getattr(ctypes.pythonapi, CLOCK)))
-    give_way = (
-        ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
-    )
+    if sys.platform == "win32":
+        give_way = ctypes.windll.kernel32.SwitchToThread
+    else:
+        give_way = ctypes.CDLL(None).sched_yield
     llvm.add_symbol("labgraph_yield", address_of(give_way))
 
 

@@ -101,7 +101,13 @@ def make_nest(statement: Map, machine: Machine, estimate: Estimate) -> list[Stat
     if isinstance(length, int):
         lanes = min(lanes, 1 << (length - 1).bit_length())
     body = sum(scalar.primitive != "constant" for scalar in statement.scalars())
-    if lanes > 1 and LONG_BODY <= body <= LARGEST_DOUBLED_BODY and _doubles(length, lanes, estimate):
+    sums_long_rows = estimate(length) > 1024 and any(rank - 1 in store.reduced for store in statement.stores)
+    if (
+        lanes > 1
+        and (sums_long_rows or body >= LONG_BODY)
+        and body <= LARGEST_DOUBLED_BODY
+        and _doubles(length, lanes, estimate)
+    ):
         lanes *= 2
     fills, stores = [], []
     for store in statement.stores:

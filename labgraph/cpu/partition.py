@@ -1,4 +1,4 @@
-"""How work is shared between threads. The parts depend on lengths and `config.threads` alone, so results repeat."""
+"""How work is shared between threads. Lengths and `config.threads` alone decide, so results repeat."""
 
 from __future__ import annotations
 

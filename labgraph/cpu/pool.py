@@ -9,7 +9,9 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -164,7 +166,7 @@ def source(machine: Machine) -> str:
     return str(module)
 
 
-def _python_function(name: str, result: type | None, *parameters: type) -> ctypes._CFuncPtr:
+def _python_function(name: str, result: type | None, *parameters: type) -> Callable[..., Any]:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 

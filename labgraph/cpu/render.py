@@ -48,7 +48,7 @@ class Renderer:
         frame.define_entry(self.module, self.routine(program.body, (), None), self.layout, self.poll)
 
     def _lay_out(self, program: Program, role: str) -> int:
-        """Give each buffer its offset, a constant or a position in the table. Returns the total's position."""
+        """Give each buffer of a role its offset. Returns the position of their total in the table."""
         # The gap keeps arrays of equal, round sizes from competing for the same cache sets.
         offsets, total = lay_out(assign_slots(program, role, self.cells), self.table, gap=3 * ALIGNMENT)
         self.offsets.update(offsets)

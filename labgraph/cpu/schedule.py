@@ -68,7 +68,7 @@ class Surrounding:
 
 
 class Scheduler:
-    """Rewrites one body. `around` holds the loops that work may leave, and `total` is the program's typical work."""
+    """Rewrites one body. Work may leave the loops `around` it. `total` is the program's typical work."""
 
     def __init__(
         self, machine: Machine, total: int, around: Sequence[Surrounding] = (), private: bool = False
@@ -165,7 +165,7 @@ class Scheduler:
         ]
 
     def _home_of_packing(self, plan: Product) -> int | None:
-        """The outermost surrounding that leaves the right operand alone, if a loop is among those it leaves."""
+        """How far out the right operand stays the same, if that is outside a loop."""
         lengths = [plan.right.offset, *plan.right.strides, *(plan.domain[axis] for axis in plan.right_axes)]
         counters, depth = counters_in(lengths), len(self.around)
         while depth and not (

@@ -230,7 +230,7 @@ class _Tile:
                 lanes.load(function.offset(right, element, shift), self.dtype)
                 for lanes, shift in zip(self.vectors, self.column_shifts, strict=True)
             ]
-            terms = []
+            terms: list[str] = []
             for shift in self.row_shifts:
                 factor = Lanes(function, 1).load(function.offset(left, element, shift), self.dtype)
                 for lanes, column in zip(self.vectors, columns, strict=True):

@@ -76,9 +76,8 @@ def emit_transpose(statement: Transpose, environment: Environment) -> None:
 
     def loops(axis: int, pointers: list[str]) -> None:
         if axis == rank:
-            function.do(
-                f"call void {square}(ptr {pointers[0]}, ptr {pointers[1]}, i64 {strides[0][-1]}, i64 {strides[1][-2]})"
-            )
+            row_strides = f"i64 {strides[0][-1]}, i64 {strides[1][-2]}"
+            function.do(f"call void {square}(ptr {pointers[0]}, ptr {pointers[1]}, {row_strides})")
             return
         with function.loop(0, length(statement.domain[axis])) as iteration:
             index = function.multiply(iteration.index, side if axis >= rank - 2 else 1)

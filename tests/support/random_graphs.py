@@ -24,7 +24,9 @@ class RandomModel:
         self.row = T.matrix(dtype=self.dtype)
         self.tokens = T.lmatrix()
         self.inputs = [self.sequence, self.start, self.row, self.tokens]
-        results = self.loop() if rng.random() < 0.8 else self.chain([self.start, self.start * self.row], None)[-2:]
+        results = (
+            self.loop() if rng.random() < 0.8 else self.chain([self.start, self.start * self.row], None)[-2:]
+        )
         cost = sum((T.sin(result) * (n + 1)).sum() for n, result in enumerate(results))
         wrt = [*self.parameters, self.sequence, self.start, self.row]
         gradients = lg.grad(cost, wrt, disconnected_inputs="ignore") if rng.random() < 0.85 else []
@@ -43,7 +45,10 @@ class RandomModel:
     def arguments(self):
         rng, batch, steps = self.rng, self.pick(BATCHES), self.pick(STEPS)
         shapes = [(steps, batch, self.width), (batch, self.width), (self.pick([1, batch]), self.width)]
-        return [*(rng.normal(size=shape).astype(self.dtype) for shape in shapes), rng.integers(-5, 5, (steps, batch))]
+        return [
+            *(rng.normal(size=shape).astype(self.dtype) for shape in shapes),
+            rng.integers(-5, 5, (steps, batch)),
+        ]
 
     def chain(self, values, tokens):
         values = list(values)
@@ -69,10 +74,14 @@ class RandomModel:
             lambda: T.switch(a > 0.123, T.sin(a), b * 0.5),
             lambda: T.set_subtensor(a[:, column], T.cos(b[:, 0])),
             lambda: T.inc_subtensor(a[:, ::2], b[:, ::2] * 0.3),
-            lambda: T.stack([T.sin(a[:, n]) * b[:, column] for n in range(width)], axis=1) if width < 5 else -a,
+            lambda: (
+                T.stack([T.sin(a[:, n]) * b[:, column] for n in range(width)], axis=1) if width < 5 else -a
+            ),
             lambda: T.tanh(a[:, :, None] * b[:, None, :]).mean(axis=self.pick([1, 2])),
             lambda: T.tanh(T.einsum("bij,bj->bi", a[:, :, None] * weight(width, width), b)),
-            lambda: T.tanh((a[:, :, None] * weight(3)).reshape((a.shape[0], 3 * width)) @ weight(3 * width, width)),
+            lambda: T.tanh(
+                (a[:, :, None] * weight(3)).reshape((a.shape[0], 3 * width)) @ weight(3 * width, width)
+            ),
             lambda: T.cumsum(a, axis=1) / width,
             lambda: a * T.cos(self.row),
             lambda: (a.T * b[:, column]).T * 0.5,
@@ -88,14 +97,20 @@ class RandomModel:
                 lambda: a * b[T.arange(b.shape[0]), tokens % width][:, None].clip(-1, 1),
             ]
         if self.couples:
-            options += [lambda: a - 0.1 * T.tanh(b.sum(axis=0)), lambda: a[::-1] * 0.9, lambda: T.tanh(a @ b.T) @ b * 0.02] * 2
+            options += [
+                lambda: a - 0.1 * T.tanh(b.sum(axis=0)),
+                lambda: a[::-1] * 0.9,
+                lambda: T.tanh(a @ b.T) @ b * 0.02,
+            ] * 2
         if self.depth < 2:
             options.append(lambda: self.inner_loop(a, b))
         return self.pick(options)()
 
     def inner_loop(self, start, other):
         matrix = self.weight(self.width, self.width)
-        states, _ = lg.scan(lambda h: T.tanh(h @ matrix + other), outputs_info=start, n_steps=self.pick([1, 2, 9]))
+        states, _ = lg.scan(
+            lambda h: T.tanh(h @ matrix + other), outputs_info=start, n_steps=self.pick([1, 2, 9])
+        )
         return self.pick([lambda: states[-1], lambda: states.mean(axis=0)])()
 
     def loop(self):
@@ -107,14 +122,31 @@ class RandomModel:
             # A step may be traced more than once, and must make the same choices each time.
             self.rng, self.depth, self.parameters = np.random.default_rng(seed), 1, self.parameters[:known]
             values = self.chain([*states, x], tokens)
-            following = [self.pick([T.tanh(self.pick(values[-3:])), *states[::2], T.sin(values[-1])]) for _ in states]
+            following = [
+                self.pick([T.tanh(self.pick(values[-3:])), *states[::2], T.sin(values[-1])]) for _ in states
+            ]
             return following + {None: [], "rows": [values[-1]], "total": [T.sin(values[-1]).sum()]}[extra]
 
-        options = self.pick([{}, {}, {}, {"reverse": True}, {"go_backwards": True}, {"truncate_gradient": 5}, {"checkpoint_every": 5}])
+        options = self.pick(
+            [
+                {},
+                {},
+                {},
+                {"reverse": True},
+                {"go_backwards": True},
+                {"truncate_gradient": 5},
+                {"checkpoint_every": 5},
+            ]
+        )
         starts = [self.start * (0.5 + n) for n in range(count)] + [None] * (extra is not None)
         stacks, _ = lg.scan(step, sequences=[self.sequence, self.tokens], outputs_info=starts, **options)
         stacks = stacks if isinstance(stacks, list) else [stacks]
-        return [self.pick([lambda s: s, lambda s: s[-1:], lambda s: s.sum(axis=0), lambda s: s[1::2], lambda s: s[-1]])(s) for s in stacks]
+        return [
+            self.pick(
+                [lambda s: s, lambda s: s[-1:], lambda s: s.sum(axis=0), lambda s: s[1::2], lambda s: s[-1]]
+            )(s)
+            for s in stacks
+        ]
 
 
 def check_random_model(seed, backend, calls=3):

@@ -46,7 +46,8 @@ def minimum_cut(
                 for item in predecessors
                 if (item, "after") in parents and (item, "before") not in parents
             ]
-        path, vertex = [], "end"
+        path: list[tuple[Hashable, Hashable]] = []
+        vertex = "end"
         while vertex != "start":
             path.append((parents[vertex], vertex))
             vertex = parents[vertex]

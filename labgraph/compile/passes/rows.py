@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labgraph.compile import arithmetic, loops, views
 from labgraph.compile.affine import Index, whole_axis
-from labgraph.compile.lengths import Atom, Length, blocks_of, product, upper_bound
+from labgraph.compile.lengths import Atom, Length, blocks_of, counters_in, product, upper_bound
 from labgraph.compile.rebuild import remake, replace
 from labgraph.compile.target import RowLoop, Target
 from labgraph.compile.values import EMISSIONS, VIRTUAL, Header, Value, context, estimate, new_counter
@@ -15,9 +15,10 @@ from labgraph.graph.postorder import postorder
 
 # Instructions for one element of a map, against one multiplication of a product.
 MAP_WEIGHT = 4
+WALKED_ROW_SIZE = 256
 
 
-class Coupled(Exception):  # noqa: N818
+class Coupled(Exception):
     """A step mixes its rows."""
 
 
@@ -72,12 +73,15 @@ def _describe(loop: Value, emissions: Sequence[Value], body: Sequence[Value], ro
         work = work + upper_bound(product(value.domain) * repeats) * (
             1 if value.kind == "contract" else MAP_WEIGHT
         )
+    sizes = [value.size // max(estimate(rows), 1) for value in computed if rows in value.shape]
+    # A step that walks along the last axis of an array takes a cache line, and a page, for each row.
+    walks = any(v.kind == "view" and v.base.rank > 1 and counters_in([v.detail[-1].offset]) for v in body)
     weights = [a.base for v in body if v.kind == "contract" for a in v.arguments if a.free <= around]
     return RowLoop(
         rows,
         upper_bound(loop.detail.steps),
         work,
-        max([v.size // max(estimate(rows), 1) for v in computed if rows in v.shape], default=1),
+        max([*sizes, WALKED_ROW_SIZE if walks else 1]),
         max([weight.size for weight in weights], default=0),
         sum(e.size for e in emissions if e.kind == "total" and rows not in e.shape),
         any(value.shape[-1:] == (rows,) for value in loops.initials_of(loop)),
@@ -136,7 +140,7 @@ class _Ownership:
         if kind == "carry":
             axis = self._first_row_axis(value)
             shape = value.shape if axis is None else views.replaced(value.shape, axis, self.extent)
-            return Share(loops.carry(*value.detail, shape, value.dtype), axis)
+            return Share(loops.carry(value.detail[0], value.detail[1], shape, value.dtype), axis)
         if kind == "loop":
             return self._loop(value)
         if kind in EMISSIONS:

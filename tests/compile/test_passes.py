@@ -1,0 +1,122 @@
+"""The passes do their work, and each can be left out."""
+
+import numpy as np
+import pytest
+
+import labgraph as lg
+import labgraph.tensor as T
+from labgraph.compile.listing import listing
+from labgraph.compile.pipeline import PASSES
+from labgraph.compile.program import Contract, Loop, Map, Split, walk
+from labgraph.compile.staged import Staged
+from labgraph.cpu import Backend
+from labgraph.graph.evaluate import evaluate
+
+rng = np.random.default_rng(0)
+
+
+def recurrent(couple=lambda h: h):
+    x = T.dtensor3()
+    weights = [lg.shared(rng.normal(size=shape) / 5) for shape in [(10, 24), (24, 24)]]
+    states, _ = lg.scan(
+        lambda x_t, h: T.tanh(x_t @ weights[0] + couple(h) @ weights[1]),
+        sequences=x,
+        outputs_info=T.zeros((x.shape[1], 24)),
+    )
+    return x, weights, states
+
+
+def statements(inputs, outputs, *arguments):
+    (program,) = lg.function(inputs, outputs, device="cpu").lower(*arguments).programs
+    return program.body
+
+
+def innermost_loops(body):
+    loops = [s for s in walk(body) if isinstance(s, Loop)]
+    return [loop for loop in loops if not any(isinstance(s, Loop) for s in walk(loop.body))]
+
+
+def count(kind, body):
+    return sum(isinstance(statement, kind) for statement in walk(body))
+
+
+def test_a_step_keeps_only_its_recurrent_product_and_rows_are_owned():
+    x, weights, states = recurrent()
+    body = statements([x], lg.grad((states**2).sum(), weights), rng.normal(size=(50, 32, 10)))
+    assert [count(Contract, loop.body) for loop in innermost_loops(body)] == [1, 1], listing(body)
+    assert count(Split, body) == 2, listing(body)
+
+
+def test_a_step_that_mixes_rows_is_not_split():
+    x, _, states = recurrent(lambda h: h - h.mean(axis=0))
+    assert count(Split, statements([x], states, rng.normal(size=(50, 32, 10)))) == 0
+
+
+def test_a_chain_and_its_sum_are_one_kernel():
+    x = T.dvector()
+    body = statements([x], (T.exp(-x * x) * T.sin(x) + 1).sum(), np.ones(100))
+    assert [type(statement) for statement in body] == [Map]
+
+
+@pytest.mark.parametrize("read", [lambda states: states[-1], lambda states: states.sum(axis=0)])
+def test_scratch_memory_does_not_grow_with_length(read):
+    x, _, states = recurrent()
+    compiled = Staged(
+        [x, *lg.parameters(states)], [read(states)], set(lg.parameters(states)), Backend(), lambda _: None
+    )
+    peaks = []
+    for steps in (3000, 30000):
+        compiled([rng.normal(size=(steps, 4, 10)), *(p.get_value() for p in lg.parameters(states))])
+        peaks.append(compiled.peak_bytes)
+    assert peaks[0] == peaks[1]
+
+
+def test_many_shapes_take_few_builds(tmp_path):
+    x, weights, states = recurrent()
+    outputs = [states[-1], *lg.grad(states.mean(), weights)]
+    with lg.config.override(cache_dir=tmp_path):
+        f, reference = lg.function([x], outputs, device="cpu"), lg.function([x], outputs, mode="reference")
+        for steps, batch in [(1, 1), *rng.integers(1, 40, size=(60, 2))]:
+            data = rng.normal(size=(steps, batch, 10))
+            for got, want in zip(f(data), reference(data), strict=True):
+                np.testing.assert_allclose(got, want, atol=1e-12)
+    assert 1 <= f.compilations <= 3
+
+
+def test_a_shared_data_set_of_changing_length_is_not_rebuilt_each_time(tmp_path):
+    data = lg.shared(np.ones((5, 3)))
+    with lg.config.override(cache_dir=tmp_path):
+        f = lg.function([], data.sum(axis=0), device="cpu")
+        for rows in range(5, 25):
+            data.set_value(np.ones((rows, 3)))
+            assert f().tolist() == [rows] * 3
+    assert f.compilations == 2
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_each_pass_can_be_left_out(name):
+    x, weights, states = recurrent()
+    inputs, outputs = [x, *weights], [states[-1], *lg.grad((states**2).sum(), weights)]
+    values = [rng.normal(size=(12, 9, 10)), *(weight.get_value() for weight in weights)]
+    compiled = Staged(inputs, outputs, set(weights), Backend(), lambda _: None, disabled=frozenset([name]))
+    expected = evaluate(outputs, dict(zip(inputs, values, strict=True)))
+    for got, want in zip(compiled(values), expected, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-10)
+
+
+def test_states_that_swap_and_one_that_changes_a_row_at_a_time(backend):
+    a, b, rows = T.dvector(), T.dvector(), T.lvector()
+
+    def step(row, first, second, table):
+        return second[::-1], first, T.inc_subtensor(table[row], first + table[0])
+
+    (firsts, _, tables), _ = lg.scan(step, sequences=rows, outputs_info=[a, b, T.zeros((4, 19))])
+    first, second = rng.normal(size=(2, 19))
+    chosen = rng.integers(4, size=11)
+    got = lg.function([a, b, rows], [firsts[-1], tables[-1]], **backend)(first, second, chosen)
+    table = np.zeros((4, 19))
+    for row in chosen:
+        table[row] += first + table[0]
+        first, second = second[::-1], first
+    np.testing.assert_allclose(got[0], first)
+    np.testing.assert_allclose(got[1], table)

@@ -8,7 +8,7 @@ VIEWS := $(shell find extension/src extension/style -type f) extension/package-l
 .PHONY: lab test test-full lint benchmarks lock
 
 lab: .venv/installed
-	"$(BIN)/jupyter" lab --allow-root --ServerApp.root_dir=. examples/01-first-model.ipynb $(LAB_OPTIONS)
+	"$(BIN)/jupyter" lab --allow-root --LabApp.default_url=/lab/tree/examples/01-first-model.ipynb $(LAB_OPTIONS)
 
 test: lint
 	"$(BIN)/pytest"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 from labgraph.graph.nodes import Variable
@@ -18,22 +19,28 @@ MOST_MEMBERS = 2000
 
 
 def bindings(namespace: Mapping[str, Any]) -> dict[str, Variable | Function]:
-    """The variables and functions that the user's names, or the lists and dicts under them, hold."""
+    """The variables and functions under the user's names, or in their lists, dicts and own objects."""
     found: dict[str, Variable | Function] = {}
     for name, value in list(namespace.items()):
-        if not isinstance(name, str) or name.startswith("_") or name in ("In", "Out"):
-            continue
-        # By type(), because isinstance would wake lazy proxies.
-        if issubclass(type(value), Variable | Function):
-            found[name] = value
-        elif issubclass(type(value), list | tuple | dict):
-            members = value.items() if isinstance(value, dict) else enumerate(value)
+        if isinstance(name, str) and not name.startswith("_") and name not in ("In", "Out"):
+            pattern, members = _members(value)
             for key, member in islice(members, MOST_MEMBERS):
+                # By type(), because isinstance would wake lazy proxies.
                 if issubclass(type(member), Variable | Function):
-                    found[f"{name}[{key!r}]"] = member
-                elif not issubclass(type(member), list | tuple | dict | type(None)):
-                    break
+                    found[name + pattern.format(key)] = member
     return found
+
+
+def _members(value: Any) -> tuple[str, Iterable[tuple[Any, Any]]]:
+    """How a member is spelt after the value's name, and the members by key."""
+    kind = type(value)
+    if issubclass(kind, dict):
+        return "[{!r}]", dict.items(value)
+    if issubclass(kind, list | tuple):
+        return "[{!r}]", enumerate(value)
+    if kind.__module__ == "__main__" or kind is SimpleNamespace:
+        return ".{}", getattr(value, "__dict__", {}).items()
+    return "", [(None, value)]
 
 
 class Weights:

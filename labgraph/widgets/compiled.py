@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from labgraph.compile.program import Contract, Loop, Map, Split, Statement
+from labgraph.compile.program import Loop, Map, Statement
+from labgraph.compile.regions import Partition, Region
+from labgraph.control.scan_op import Scan
 from labgraph.graph.nodes import Node
 from labgraph.graph.source import user_source_of
+from labgraph.graph.traversal import leaves, toposort
 from labgraph.widgets.document import Document
 from labgraph.widgets.items import Item
 from labgraph.widgets.locations import Json
@@ -20,15 +23,17 @@ MOST_STATEMENTS = 400
 MOST_LINES = 4
 MOST_ROWS = 30
 
-_TITLES = {Map: "kernel", Contract: "matrix product", Loop: "loop", Split: "parallel parts"}
+_TITLES = {
+    "map": "kernel",
+    "split": "parallel parts",
+    **dict.fromkeys(("contract", "tiles"), "matrix product"),
+}
 
 
 def compiled_json(document: Document, lowered: Any, device: str) -> Json:
     """The statements of a lowered function, what keeps part of it in Python, and its code."""
-    rows = [
-        _row(document, f"{node.op.label} runs in Python", 0, [node], [_why_on_host(node)])
-        for node in lowered.host_nodes
-    ]
+    rows = [_host_row(document, node) for node in lowered.host_nodes]
+    rows += [_row(document, f"{n.op.label} is a library call", 0, [n], []) for n in lowered.library_nodes]
     for program in lowered.programs:
         rows += _rows(document, program.body, 0, False)
     regions = len(lowered.programs)
@@ -39,42 +44,58 @@ def compiled_json(document: Document, lowered: Any, device: str) -> Json:
     return {"summary": summary, "statements": rows[:MOST_STATEMENTS], "source": source}
 
 
-def _why_on_host(node: Node) -> str:
-    if node.op.inner_outputs:
-        return "not native: its step holds an operation that runs in Python"
-    if getattr(node.op, "library", False):
-        return "a call to a library"
-    return "Python code, or a shape that depends on data: a loop around it is not native"
+def _host_row(document: Document, node: Node) -> Json:
+    label = f"{node.op.label} runs in Python"
+    if not isinstance(node.op, Scan):
+        return _row(document, label, 0, [node], ["it is Python code, or its shape depends on data"])
+    step = node.op.step
+    stages = Partition(step.outputs).stages
+    causes = [stage for stage in stages if isinstance(stage, Node)]
+    if causes:
+        return _row(document, label, 0, causes, ["not native, because its step holds these operations"])
+    data = {v for stage in stages if isinstance(stage, Region) for v in stage.integers} - set(step.constants)
+    shaped = (n for n in toposort(step.outputs) if not data.isdisjoint(leaves(n.op.length_inputs(n), data)))
+    reason = "not native, because a shape here changes from step to step"
+    return _row(document, label, 0, [next(shaped, node)], [reason])
 
 
 def _rows(document: Document, body: Sequence[Statement], depth: int, in_loop: bool) -> Iterator[Json]:
+    # Hoisted work may run a chunk of steps at a time, beside the loop over that chunk.
+    beside = {node.origin.frames for loop in body if isinstance(loop, Loop) for node in loop.nodes}
     for statement in body:
         bodies, notes = statement.bodies(), []
         items = [] if bodies else _items(document, statement.nodes)
         if isinstance(statement, Map) and len(statement.nodes) > 1:
             notes.append(f"{len(statement.nodes)} operations fused")
-        if not in_loop and any(item.scan and item.kind == "operation" for item in items):
+        scans = [item.scan.origin for item in items if item.scan and item.kind == "operation"]
+        if any(scan and (not in_loop or scan.frames in beside) for scan in scans):
             notes.append("hoisted out of the loop")
         if any(node.origin.phase == "backward" for node in statement.nodes):
             notes.append("gradient")
-        yield _row(document, _TITLES.get(type(statement), statement.label), depth, statement.nodes, notes)
+        nodes = () if statement.label == "split" else statement.nodes
+        yield _row(document, _TITLES.get(statement.label, statement.label), depth, nodes, notes)
         for inner in bodies:
             yield from _rows(document, inner, depth + 1, in_loop or isinstance(statement, Loop))
 
 
 def _items(document: Document, nodes: Sequence[Node]) -> list[Item]:
-    return list(dict.fromkeys(item for node in nodes for item in document.items_at(node.origin)[-1:]))
+    return list(dict.fromkeys(filter(None, (document.by_origin.get(node.origin) for node in nodes))))
+
+
+def _lines(document: Document, nodes: Sequence[Node]) -> list[int]:
+    sources = filter(None, (user_source_of(n.origin) for n in nodes if n.origin in document.by_origin))
+    lines = {(source.file, source.line): source for source in sources}
+    return list(map(document.locate, list(lines.values())[:MOST_LINES]))
 
 
 def _row(document: Document, label: str, depth: int, nodes: Sequence[Node], notes: list[str]) -> Json:
-    sources = filter(None, (user_source_of(node.origin) for node in nodes))
-    lines = list({(source.file, source.line): source for source in sources}.values())
+    items = list(dict.fromkeys(item.as_written.number for item in _items(document, nodes)))
     return {
         "label": label,
         "depth": depth,
         "notes": notes,
-        "items": list(dict.fromkeys(item.as_written.number for item in _items(document, nodes))),
-        "locations": list(map(document.locate, lines[:MOST_LINES])),
+        "items": items,
+        "locations": _lines(document, nodes),
     }
 
 
@@ -89,14 +110,17 @@ def profile_json(document: Document, profile: Profile) -> Json:
     total = sum(seconds for _, _, seconds, _ in kernels) or 1.0
 
     def row(label: str, place: int | None, seconds: float) -> Json:
-        time = f"{1e3 * seconds / max(profile.calls, 1):.3g} ms"
+        time = f"{1e3 * seconds / max(profile.calls, 1):.3f} ms"
         return {"label": label, "location": place, "time": time, "share": seconds / total}
 
     by_line = [
         row("" if source else "other", document.locate(source) if source else None, seconds)
         for source, seconds in profile.by_line()[:MOST_ROWS]
     ]
-    by_kernel = [row(label, None, seconds) for label, _, seconds, _ in kernels[:MOST_ROWS]]
+    by_kernel = [
+        row(_TITLES.get(label, label), next(iter(_lines(document, nodes)), None), seconds)
+        for label, nodes, seconds, _ in kernels[:MOST_ROWS]
+    ]
     tables = [
         {"title": "By source line, per call", "rows": by_line},
         {"title": "By kernel", "rows": by_kernel},

@@ -11,7 +11,6 @@ import numpy as np
 from labgraph import control
 from labgraph.graph.diagnostics import Diagnostic
 from labgraph.graph.nodes import Constant, Variable
-from labgraph.graph.origin import Origin
 from labgraph.graph.source import Source, source_of, user_source_of
 from labgraph.runtime.arrays import to_host
 from labgraph.tensor.shared import Shared
@@ -40,9 +39,14 @@ class Document:
         types = control.infer_shapes([*outputs, *updates], shapes or {})
         self._flow = Flow([*outputs, *updates], types, blamed)
         self.items = fold(self._flow.items, self._flow.items_of(outputs), self._flow.items_of(updates))
-        self._by_origin: dict[Origin | None, list[Item]] = {}
-        for item in self._flow.items:
-            self._by_origin.setdefault(item.origin, []).append(item)
+        for box in self.items:
+            if box.kind == "gradient":
+                box.producers = [cost for cost in self._flow.costs if not cost.in_gradient]
+        ranked = sorted(
+            self._flow.items, key=lambda i: (not i.in_gradient, i.kind == "scan", bool(i.producers))
+        )
+        # The result of each expression. A rewritten graph has other nodes, but keeps their origins.
+        self.by_origin = {item.origin: item for item in ranked}
         for diagnostic in sorted(diagnostics, key=lambda diagnostic: diagnostic.severity == "error"):
             for item in self.items_for(_guilty(diagnostic)):
                 for box in item.lineage():
@@ -52,19 +56,11 @@ class Document:
         self.compiled: Json | None = None
         self.profile: Json | None = None
 
-    def items_at(self, origin: Origin) -> list[Item]:
-        """The items that one expression made. A rewritten graph has other nodes, but keeps their origins."""
-        return self._by_origin.get(origin, [])
-
     def items_for(self, variables: Sequence[Variable]) -> list[Item]:
         """The items of these variables, or of their expressions if the variables are copies."""
         drawn = self._flow.standing_for
-        found = [drawn[v] if v in drawn else self.items_at(v.origin)[-1:] for v in variables]
-        return list(dict.fromkeys(item for items in found for item in items))
-
-    def numbers_by_origin(self) -> dict[tuple[Origin | None, bool], int]:
-        """The number of each expression's result, by its origin and whether it is a leaf."""
-        return {(i.origin, i.kind in ("input", "shared")): i.as_written.number for i in self._flow.items}
+        found = [drawn.get(v, [self.by_origin.get(v.origin)]) for v in variables]
+        return list(dict.fromkeys(item for items in found for item in items if item))
 
     def add_trace(self, traced: Mapping[str, Any]) -> None:
         """Take the values of `f.trace`, which numbers namesakes from the outermost and last made."""
@@ -76,8 +72,7 @@ class Document:
 
         seen: Counter[str] = Counter()
         for item in sorted(self._flow.items, key=place):
-            in_gradient = item.scan and any(box.kind == "gradient" for box in item.lineage())
-            if item.name and item.variable is not None and not in_gradient:
+            if item.name and item.variable is not None and not (item.scan and item.in_gradient):
                 seen[item.name] += 1
                 key = item.name if seen[item.name] == 1 else f"{item.name} ({seen[item.name]})"
                 self._traced[item] = traced.get(key)

@@ -22,6 +22,7 @@ LONGEST_TEXT = 34
 CAPTION_HEIGHT = 15
 OPENER_WIDTH = 20
 ARROW_LENGTH = 7
+LEAST_SHARE = 0.005
 _HEADED = ("scan", "layer", "helper", *STAGES)
 
 
@@ -54,7 +55,7 @@ def draw(sheet: Sheet, total_seconds: float) -> Drawing:
     """The sheet's SVG, whose classes graph.css styles. A card is tinted by its share of the time."""
     sent: dict[Item, dict[Item, None]] = {}
     for (source, _), values in sheet.edges.items():
-        sent.setdefault(source, {}).update(dict.fromkeys(values))
+        sent.setdefault(source, {}).update(values)
     cards = {item: _card(item, list(sent.get(item, ())), total_seconds) for item in sheet.cards}
     cards.update(
         {port: _card(port, list(sent.get(port, ())), 0)._replace(opens=False) for port in sheet.ports}
@@ -67,7 +68,7 @@ def draw(sheet: Sheet, total_seconds: float) -> Drawing:
     layout = lay_out(sheet, sizes)
     shapes = [_outline(box, title, layout.places[box]) for box, title in titles.items()]
     for (source, target), route in layout.edges.items():
-        types = ", ".join(str(value.type) for value in sheet.edges[source, target][:4])
+        types = ", ".join(str(value.type) for value in [*sheet.edges[source, target]][:4])
         shapes.append(_edge(source, target, route, "lg-edge", types))
     for (result, state), route in layout.loops.items():
         start, end = (_right_side(cards[item], layout.places[item]) for item in (result, state))
@@ -106,7 +107,7 @@ def _card(item: Item, sent: Sequence[Item], total_seconds: float) -> Card:
     if item.children and not item.name and item.kind not in ("statement", "call"):
         names = ", ".join(value.name for value in sent if value.name and value.producers)
         subtitle = f"→ {names}" if names else ""
-    if item.seconds and total_seconds:
+    if total_seconds and item.seconds >= LEAST_SHARE * total_seconds:
         subtitle = f"{item.seconds / total_seconds:.0%} {subtitle}".strip()
     types = list(dict.fromkeys(str(value.type) for value in sent)) or ([str(item.type)] if item.type else [])
     caption = f"{len(sent)} values" if len(types) > 1 else "".join(types)
@@ -169,7 +170,9 @@ def _card_shape(item: Item, card: Card, room: Rectangle, is_port: bool, share: f
     centre = middle - OPENER_WIDTH / 2 * card.opens
     parts = [
         _rectangle("lg-shape", place, radius),
-        _rectangle("lg-time", place, radius, opacity=f"{0.1 + 0.6 * share:.2f}") if share else "",
+        _rectangle("lg-time", place, radius, opacity=f"{0.1 + 0.6 * share:.2f}")
+        if share >= LEAST_SHARE
+        else "",
         _text(
             card.title, "lg-name" if item.name or item.kind in _HEADED else "lg-label", centre, place.top + 16
         ),

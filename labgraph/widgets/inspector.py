@@ -15,7 +15,7 @@ import traitlets
 from labgraph import control
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Constant, Variable
-from labgraph.graph.traversal import leaves
+from labgraph.graph.traversal import leaves, toposort
 from labgraph.runtime.functions import Function, function
 from labgraph.tensor.shared import Shared
 from labgraph.widgets.base import MIME_TYPE, View, views_source
@@ -120,7 +120,10 @@ def describe(
     """Check and fold graphs and functions. The one that trains, or else the last, is shown as compiled."""
     main = max(reversed(functions), key=lambda f: (f.profile is not None, f.trains), default=None)
     updates = [value for f in functions for target, value in f.updates.items() if not target.is_random_state]
-    outputs = [*outputs, *(output for f in functions for output in f.outputs)]
+    results = [output for f in functions for output in f.outputs]
+    # A function's graph holds these expressions already, or with givens a copy of them.
+    drawn = {node.origin for node in toposort([*results, *updates])}
+    outputs = [*(v for v in outputs if v.owner is None or v.origin not in drawn), *results]
     shapes = shapes or (main and main.last_shapes) or {}
     document = Document(outputs, updates, control.check([*outputs, *updates], shapes=shapes), shapes)
     if main is not None:

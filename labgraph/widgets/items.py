@@ -50,6 +50,11 @@ class Item:
         return self.origin is not None and self.origin.phase == "backward"
 
     @property
+    def in_gradient(self) -> bool:
+        """Whether it stands in the gradient's box, which also repeats some forward work."""
+        return any(box.kind == "gradient" for box in self.lineage())
+
+    @property
     def as_written(self) -> Item:
         """The box of the one call that made this item among others, or else the item."""
         return self.parent if self.parent is not None and self.parent.kind == "call" else self
@@ -82,8 +87,18 @@ class Flow:
         self.items: list[Item] = []
         self.standing_for: dict[Variable, list[Item]] = {}
         self._types, self._required = types, {*required, *outputs}
+        self._differentiated: set[object] = set()
         self._add_graph(outputs, {}, None)
         self._prune(self.items_of([*required, *outputs]))
+
+    @property
+    def costs(self) -> list[Item]:
+        """The last value whose expression has a derivative in the graph, if there is one."""
+        forward = [
+            item for item in self.items if item.kind in ("operation", "result") and not item.is_backward
+        ]
+        candidates = [item for item in forward if item.origin and item.origin.frames in self._differentiated]
+        return sorted(candidates, key=lambda item: item.scan is None)[-1:]
 
     def items_of(self, variables: Sequence[Variable]) -> list[Item]:
         """The items that stand for the variables, each once."""
@@ -106,6 +121,7 @@ class Flow:
     ) -> None:
         names, nodes = names_in(outputs), toposort(outputs)
         used = {*outputs, *(variable for node in nodes for variable in node.inputs)}
+        self._differentiated.update(n.origin.frames for n in nodes if n.origin.phase == "backward")
         for leaf in leaves(outputs):
             if leaf in scope:
                 continue

@@ -159,10 +159,10 @@ class MonitorView(View):
                 function.outputs, list(function.updates.values()), shapes=function.last_shapes
             )
             self.graph = document.to_json()
-            self._document = weakref.ref(function), document.numbers_by_origin()
+            numbers = {origin: item.as_written.number for origin, item in document.by_origin.items()}
+            self._document = weakref.ref(function), numbers
         drawn, numbers = self._document
-        origin = report.variable.origin
-        return numbers.get((origin, report.variable.owner is None)) if drawn() is function else None
+        return numbers.get(report.variable.origin) if drawn() is function else None
 
 
 def show_monitor(runs: Monitor | Mapping[str, Monitor]) -> MonitorView:

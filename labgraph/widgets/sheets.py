@@ -27,7 +27,7 @@ class Sheet:
     cards: list[Item]
     outlines: list[Item]
     ports: list[Item] = field(default_factory=list)
-    edges: dict[Edge, list[Item]] = field(default_factory=dict)
+    edges: dict[Edge, dict[Item, None]] = field(default_factory=dict)
     loops: list[Edge] = field(default_factory=list)
 
 
@@ -50,15 +50,18 @@ def values_in(box: Item) -> list[Item]:
 def _plan(box: Item) -> Sheet:
     cards, outlines = list(box.children), []
     while candidates := _sole_box(cards) or [card for card in cards if _opens_in_place(card, len(cards))]:
-        opened = min(
-            candidates, key=lambda card: (not card.severity, card.kind != "scan", len(card.children))
-        )
+        opened = min(candidates, key=_urgency)
         position = cards.index(opened)
         cards[position : position + 1] = opened.children
         outlines += [opened] if opened.kind in OUTLINED else []
     sheet = Sheet(box, cards, outlines)
     _connect(sheet)
     return sheet
+
+
+def _urgency(box: Item) -> tuple[bool, bool, int]:
+    """Conflicts open first, then scans and their steps, then whatever is small."""
+    return not box.severity, all(outer.kind != "scan" for outer in box.lineage()), len(box.children)
 
 
 def _sole_box(cards: Sequence[Item]) -> list[Item]:
@@ -69,12 +72,8 @@ def _sole_box(cards: Sequence[Item]) -> list[Item]:
 
 def _opens_in_place(box: Item, cards: int) -> bool:
     fits = bool(box.children) and cards - 1 + len(box.children) <= MOST_CARDS
-    is_repeat = not box.is_backward and any(outer.kind == "gradient" for outer in box.lineage())
-    return (
-        fits
-        and not is_repeat
-        and (box.kind in ("scan", "statement") or bool(box.severity and box.kind != "call"))
-    )
+    is_wanted = box.kind in ("scan", "statement") or bool(box.severity and box.kind != "call")
+    return fits and is_wanted and (box.is_backward or not box.in_gradient)
 
 
 def _connect(sheet: Sheet) -> None:
@@ -86,21 +85,17 @@ def _connect(sheet: Sheet) -> None:
         for producer in value.producers:
             source = card_of.get(producer) or port_of.get(producer)
             if source is not None and source is not card:
-                carried = sheet.edges.setdefault((source, card), [])
-                carried += [] if producer in carried[-8:] else [producer]
+                sheet.edges.setdefault((source, card), {})[producer] = None
         sheet.loops += [
             (card_of[result], card) for result in value.next_state if result in card_of and card is value
         ]
-    # Nearly everything feeds the gradient and the updates. One edge says where they stand.
-    for card in sheet.cards:
-        if card.kind in STAGES:
-            incoming = [edge for edge in sheet.edges if edge[1] is card]
-            incoming.sort(key=lambda edge: max(value.number for value in sheet.edges[edge]))
-            for edge in incoming[:-1]:
-                del sheet.edges[edge]
-            for edge in incoming[-1:]:
-                if edge[0].kind not in STAGES:
-                    sheet.edges[edge] = [max(sheet.edges[edge], key=lambda value: value.number)]
+    # Nearly everything feeds the gradient and the updates, so such an edge stays only if it is alone.
+    for box in (card for card in sheet.cards if card.kind in STAGES):
+        feeding = {source for source, target in sheet.edges if target.kind not in STAGES}
+        feeding |= {source for source, target in sheet.edges if box.kind == "updates" and target is not box}
+        for source in feeding:
+            sheet.edges.pop((source, box), None)
+        sheet.edges.update({(card_of[cost], box): {cost: None} for cost in box.producers if cost in card_of})
 
 
 def _ports(box: Item, outside: Sequence[Item]) -> dict[Item, Item]:

@@ -37,7 +37,9 @@ def test_python_is_completed_in_the_cell(run, shell, typed, completed):
     run("%%labgraph\nlong_variable = 1")
     cell = f"%%labgraph --quiet\nvalue = {typed}"
     with provisionalcompleter():
-        assert completed in [found.text.split(".")[-1] for found in shell.Completer.completions(cell, len(cell))]
+        assert completed in [
+            found.text.split(".")[-1] for found in shell.Completer.completions(cell, len(cell))
+        ]
 
 
 def test_the_graph_comes_with_a_widget_and_a_still_image(run):
@@ -97,6 +99,16 @@ def test_profile_gives_a_table_and_colours(run):
     shown = run("%%labgraph --profile\ntrain(np.ones(3));")
     assert 'class="lg-time"' in shown.pictures[0]
     assert "cost = (w * x).sum()" in shown.outputs[-1]["text/plain"]
+
+
+def test_graphs_are_found_in_containers_and_objects(run):
+    source = """%%labgraph
+class Model:
+    def __init__(self):
+        self.score = T.tanh(T.vector("x"))
+model, table = Model(), {"title": "costs", "penalty": T.exp(T.vector("y"))}"""
+    (picture,) = run(source).pictures
+    assert ">score<" in picture and ">penalty<" in picture
 
 
 def test_show_and_quiet(run):

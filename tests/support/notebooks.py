@@ -6,9 +6,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-from labgraph.widgets.base import MIME_TYPE
-
-LIVE_TYPES = ("application/vnd.jupyter.widget-view+json", MIME_TYPE)
+WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 
 
 def execute(path, folder):
@@ -27,6 +25,5 @@ if __name__ == "__main__":
         executed = execute(path, path.parent)
         for output in outputs_of(executed):
             # A saved widget has no model behind it, so only its still image is kept.
-            for live in LIVE_TYPES:
-                output.get("data", {}).pop(live, None)
+            output.get("data", {}).pop(WIDGET_TYPE, None)
         nbformat.write(executed, path)

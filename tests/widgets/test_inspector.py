@@ -158,16 +158,23 @@ def test_the_compiled_view_tells_what_was_fused_and_hoisted():
     assert "define" in compiled["source"]
 
 
-def test_the_compiled_view_names_the_line_that_keeps_a_loop_in_python():
-    def step(row):
-        positive = row[row > 0]
-        return positive.sum()
+def masked(row, count):
+    part = row[row > 0]
+    return part.sum()
 
-    x = T.dmatrix()
-    graph = lg.inspect(lg.function([x], lg.map(step, x)[0]), np.ones((3, 2))).graph
-    on_host = [statement for statement in graph["compiled"]["statements"] if "Python" in statement["label"]]
-    lines = [graph["locations"][place]["text"].strip() for row in on_host for place in row["locations"]]
-    assert "positive = row[row > 0]" in lines
+
+def sliced(row, count):
+    part = row[:count]
+    return part.sum()
+
+
+@pytest.mark.parametrize("step", [masked, sliced])
+def test_the_compiled_view_names_the_line_that_keeps_a_loop_in_python(step):
+    x, counts = T.dmatrix(), T.lvector()
+    f = lg.function([x, counts], lg.map(step, [x, counts])[0])
+    graph = lg.inspect(f, np.ones((3, 2)), [1, 2, 1]).graph
+    (loop,) = [row for row in graph["compiled"]["statements"] if row["label"] == "scan runs in Python"]
+    assert graph["locations"][loop["locations"][0]]["text"].strip().startswith("part = ")
 
 
 def test_a_profile_tints_the_graph():

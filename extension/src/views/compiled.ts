@@ -10,10 +10,11 @@ export function compiledPage(navigator: Navigator, { summary, statements, source
       "div",
       "lg-chips",
       element("b", "", label),
+      itemLinks(navigator, items),
       ...notes.map((note) => element("span", "lg-note", note)),
     );
     const lines = locations.map((location) => sourceLine(navigator.graph.locations[location]));
-    const row = element("div", "lg-statement", head, itemLinks(navigator, items), ...lines);
+    const row = element("div", "lg-statement", head, ...lines);
     row.style.marginLeft = `${22 * depth}px`;
     return row;
   });
@@ -31,7 +32,12 @@ export function profilePage({ graph }: Navigator, { summary, tables }: Profile):
     const cells = rows.flatMap(({ label, location, time, share }) => {
       const bar = element("div", "lg-share", `${(100 * share).toFixed(1)}%`);
       bar.style.backgroundSize = `${100 * share}% 100%`;
-      const what = element("div", "", label, location !== null && sourceLine(graph.locations[location]));
+      const what = element(
+        "div",
+        "lg-chips",
+        label,
+        location !== null && sourceLine(graph.locations[location]),
+      );
       return [bar, element("div", "", time), what];
     });
     return section(title, element("div", "lg-profile", ...cells));

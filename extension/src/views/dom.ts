@@ -46,16 +46,17 @@ export function sourceLine(location: Location): HTMLElement {
   const { label, text, from, to, cell } = location;
   const link = button("lg-jump", label, () => emit(link, "labgraph-jump", location));
   link.disabled = cell === null;
-  const marked = element("mark", "", text.slice(from, to));
-  const code = element("code", "", text.slice(0, from).trimStart(), marked, text.slice(to));
+  const [before, span, after] = [text.slice(0, from).trimStart(), text.slice(from, to), text.slice(to)];
+  const parts = before || after ? [before, element("mark", "", span), after] : [span.trimStart()];
+  const code = element("code", "", ...parts);
   return element("div", "lg-source", link, code);
 }
 
 export function table(rows: [string, Child][]): HTMLElement {
   const cells = rows.flatMap(([name, value]) =>
-    value ? [element("dt", "", name), element("dd", "", value)] : [],
+    value ? [element("span", "", name), element("code", "", value)] : [],
   );
-  return element("dl", "lg-facts", ...cells);
+  return element("div", "lg-facts", ...cells);
 }
 
 export function section(title: string, ...children: Child[]): HTMLElement {

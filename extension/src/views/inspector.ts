@@ -37,7 +37,7 @@ export class Inspector {
     const stage = element("div", "lg-stage", this.canvas.node, this.trail, tools);
     this.drawing = element("div", "lg-drawing", stage, this.side);
     const body = element("div", "lg-body", this.drawing, this.page);
-    body.style.height = `${Math.min(Math.max(graph.sheets[0].height + 24, 340), 600)}px`;
+    body.style.height = `${Math.min(Math.max(graph.sheets[0].height + 24, 340), 680)}px`;
     this.node.append(element("div", "lg-bar", this.tabBar, this.search), body);
     this.listen();
     this.open(0);

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,9 @@ from labgraph.graph.types import Array
 from labgraph.tensor.elementwise import Cast
 from labgraph.tensor.inputs import as_variable, settle
 from labgraph.tensor.shared import Shared
+
+# Each gives default updates for variables that a graph does not read, such as a layer's moving averages.
+update_finders: list[Callable[[Sequence[Variable]], Mapping[Shared, Variable]]] = []
 
 
 @dataclass(eq=False)
@@ -80,6 +83,9 @@ def define(
         used = leaves(final)
         settled = {*targets, *exempt}
         defaults = [(v, v.default_update) for v in used if isinstance(v, Shared) and v not in settled]
+        defaults += [
+            pair for find in update_finders for pair in find(final).items() if pair[0] not in settled
+        ]
         added = {v: fitted(value, v, "default update") for v, value in defaults if value is not None}
         if no_default_updates is True or not added:
             break

@@ -20,7 +20,7 @@ from labgraph.runtime import session
 from labgraph.runtime.arguments import Signature
 from labgraph.runtime.arrays import to_host
 from labgraph.runtime.calls import Caller
-from labgraph.runtime.commit import read
+from labgraph.runtime.commit import read, writers_of
 from labgraph.runtime.definition import Definition, define
 from labgraph.runtime.device import choose_device, offline_device
 from labgraph.runtime.modes import Mode, resolve_mode
@@ -179,8 +179,8 @@ class Function:
     def lower(self, *arguments: Any, device: Any = None, **keywords: Any) -> Any:
         """The program for these arguments, with `source`, `launches` and `compile()`. Needs no GPU."""
         target = self._device if device is None else offline_device(device)
-        program = Program(self.definition, Variant(self.mode, bool(self.guard)), target)
-        return program.lower(self._host_values(arguments, keywords))
+        values = self._host_values(arguments, keywords)
+        return Program(self.definition, Variant(self.mode, bool(self.guard)), target).lower(values)
 
     def notice_replaced(self) -> None:
         """Look, at the next call, for shared variables that a notebook cell has replaced."""
@@ -203,6 +203,7 @@ class Function:
             cell.calls[self] = None
             mode, profiled = cell.mode or mode, cell.profile or profiled
         if self._may_be_stale:
+            self._size_waiting_variables(arguments)
             self._warn_of_replaced()
         self._shapes = [argument.shape for argument in arguments]
         program, outputs = self._caller.call(self, arguments, mode, profiled, cell)
@@ -218,8 +219,18 @@ class Function:
         return outputs[0] if self._layout == "one" else outputs
 
     def _host_values(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
-        converted = starmap(self._signature.convert, enumerate(self._signature.bind(arguments, keywords)))
+        converted = list(
+            starmap(self._signature.convert, enumerate(self._signature.bind(arguments, keywords)))
+        )
+        self._size_waiting_variables(converted)
         return list(map(to_host, [*converted, *read(self.shared)]))
+
+    def _size_waiting_variables(self, arguments: Sequence[Any]) -> None:
+        """A layer's weights may wait for the first data to show their shape."""
+        shapes = {v: argument.shape for v, argument in zip(self.inputs, arguments, strict=True)}
+        for variable in self.shared:
+            if fill := variable.deferred:
+                writers_of([variable]).exclusively(fill, shapes)
 
     def _warn_of_replaced(self) -> None:
         self._may_be_stale = False

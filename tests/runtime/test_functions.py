@@ -198,3 +198,13 @@ def test_a_profile_gives_lines_calls_and_memory(mode):
     assert "product = x @ x @ x @ x" in lines
     assert f.profile.calls == 3 and f.profile.peak_bytes >= 300 * 300 * 8
     assert "compile time" in str(f.profile) and "x @ x" in str(f.profile)
+
+
+def test_layers_are_sized_by_the_first_call_and_move_their_averages():
+    x = T.fmatrix()
+    dense, norm = lg.nn.Dense(3), lg.nn.BatchNorm(momentum=0.5)
+    hidden = dense(x)
+    f = lg.function([x], [hidden, norm(hidden, training=True)], mode="reference")
+    result, _ = f(np.arange(20).reshape(4, 5))
+    assert dense.get_weights()[0].shape == (5, 3)
+    np.testing.assert_allclose(norm.moving_mean.get_value(), result.mean(axis=0) / 2, 1e-5)

@@ -1,0 +1,250 @@
+"""A model's loss and metrics as a graph, and the two functions that train and test it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import labgraph.tensor as T
+from labgraph.graph.errors import GraphError
+from labgraph.graph.nodes import Variable
+from labgraph.graph.origin import group
+from labgraph.graph.traversal import leaves
+from labgraph.graph.types import StaticShape, format_shape
+from labgraph.nn.activations import feature_axis_of
+from labgraph.nn.choices import chosen, unique
+from labgraph.nn.data import Batch
+from labgraph.nn.layers.base import mask_of, masked
+from labgraph.nn.losses import LOSSES, TAKING_LABELS, class_axis
+from labgraph.nn.metrics import METRICS, accuracy_for
+from labgraph.nn.modes import implied_updates, in_mode
+from labgraph.nn.optimizers import Optimizer
+from labgraph.nn.weights import is_trainable, shape_of
+from labgraph.runtime.functions import Function, function
+
+if TYPE_CHECKING:
+    from labgraph.nn.model import Model
+
+TARGET_NAMES = ("y_true", "target", "targets", "labels")
+
+
+@dataclass
+class Setup:
+    """How a model is trained. `options` go to `lg.function`."""
+
+    loss: Any = None
+    optimizer: Optimizer | None = None
+    metrics: dict[str, Any] = field(default_factory=dict)
+    loss_weights: Any = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def expressions(self) -> list[Variable]:
+        """The loss and the metrics that were given as variables."""
+        return [value for value in (self.loss, *self.metrics.values()) if isinstance(value, Variable)]
+
+
+def named_metrics(metrics: Any) -> dict[str, Any]:
+    """Metrics by the names that the history will give them."""
+    if not isinstance(metrics, Mapping):
+        listed, metrics = metrics if isinstance(metrics, list | tuple) else [metrics], {}
+        for metric in listed:
+            name = (
+                metric
+                if isinstance(metric, str)
+                else getattr(metric, "name", getattr(metric, "__name__", ""))
+            )
+            metrics[unique(name if name and name.isidentifier() else "metric", {"loss", *metrics})] = metric
+    if "loss" in metrics:
+        raise ValueError("a metric cannot be called 'loss'")
+    for metric in metrics.values():
+        if not isinstance(metric, Variable):
+            chosen(metric, METRICS, "a metric")
+    return dict(metrics)
+
+
+def _for_each_output(value: Any, names: Sequence[str], subject: str) -> list[Any]:
+    if isinstance(value, Mapping) and set(value) == set(names):
+        return [value[name] for name in names]
+    if isinstance(value, Mapping) or (isinstance(value, list | tuple) and len(value) != len(names)):
+        raise ValueError(f"{subject} needs one entry for each output ({', '.join(names)}), not {value!r}")
+    return list(value) if isinstance(value, list | tuple) else [value] * len(names)
+
+
+def _measured(measure: Any, prediction: Variable, target: Variable | None) -> Variable:
+    """A loss or a metric, called with its arguments in the order that their names ask for."""
+    names = list(inspect.signature(measure).parameters)
+    if target is None:
+        if measure in METRICS.values():
+            raise ValueError(f"{measure.__name__} needs targets: pass y, or batches of (x, y)")
+        return measure(prediction)
+    return measure(target, prediction) if names and names[0] in TARGET_NAMES else measure(prediction, target)
+
+
+class Objective:
+    """The graph for batches like this one. Its results are the loss, the metrics, and perhaps `counts`.
+
+    Each is a mean over the elements that no mask hides. `counts`, which is there only with a mask, tells
+    how many those were, so that the mean over an epoch does not depend on the batches.
+    """
+
+    def __init__(self, model: Model, batch: Batch) -> None:
+        self.model, setup, names = model, model.setup, model.layout.outputs
+        if setup.loss is None and (batch.targets or model.outputs[0].ndim):
+            raise ValueError('the model has no loss yet: pass one, as in loss="mse"')
+        self.results: dict[str, Variable] = {}
+        self._counts: dict[str, Variable] = {}
+        self._losses: list[Any] = [None] * len(names)
+        loss = model.outputs[0] if setup.loss is None else setup.loss
+        if not isinstance(loss, Variable):
+            self._losses = [
+                each and chosen(each, LOSSES, "loss") for each in _for_each_output(loss, names, "loss")
+            ]
+        self._shapes = self._output_shapes(batch.inputs)
+        self.check_targets(batch.arrays)
+        self.targets = [self._target(position, array) for position, array in enumerate(batch.targets)]
+        dtype = next(
+            (v.type.dtype for v in (*setup.expressions, *model.outputs) if v.type.is_float), "float32"
+        )
+        self.weights = [T.tensor("sample_weight", dtype, [None] * array.ndim) for array in batch.weights]
+        self.inputs = [*model.inputs, *self.targets, *self.weights]
+        with group("loss"):
+            self._add_loss(loss)
+            self._add_metrics()
+            if self._counts:
+                samples = model.inputs[0].shape[0]
+                self.results["#counts"] = T.stack([self._counts.get(name, samples) for name in self.results])
+        self.names = [name for name in self.results if name != "#counts"]
+
+    @cached_property
+    def train(self) -> Function:
+        """One step of training."""
+        model, optimizer = self.model, self.model.setup.optimizer
+        assert optimizer is not None
+        graph = in_mode([*self.results.values(), *model.updates.values()], training=True)
+        cost, carried = graph[0], dict(zip(model.updates, graph[len(self.results) :], strict=True))
+        used = set(leaves([cost]))
+        parameters = [v for v in model.variables if v in used and is_trainable(v) and v not in carried]
+        updates = {**implied_updates(graph), **optimizer.updates(cost, parameters), **carried}
+        return self._function(graph, updates, "train")
+
+    @cached_property
+    def test(self) -> Function:
+        """The same results in inference, with nothing trained."""
+        return self._function(in_mode(self.results.values(), training=False), {}, "evaluate")
+
+    def check_targets(self, arrays: Sequence[Any]) -> None:
+        """Refuse, in the user's terms, targets that a built-in loss could only broadcast."""
+        model, count = self.model, len(self.model.inputs)
+        parts = zip(
+            model.outputs, self._losses, self._output_shapes(arrays[:count]), arrays[count:], strict=False
+        )
+        for output, loss, shape, target in parts:
+            if loss not in LOSSES.values() or None in shape or not shape:
+                continue
+            axis = (class_axis if loss in TAKING_LABELS else feature_axis_of)(output) % len(shape)
+            allowed = [shape, (*shape, 1) if len(shape) < 3 else (shape[0], 1, *shape[1:])]
+            if shape[axis] == 1 or loss in TAKING_LABELS:
+                allowed += [(*shape[:axis], *between, *shape[axis + 1 :]) for between in ((), (1,))]
+            if tuple(target.shape) not in allowed:
+                raise ValueError(
+                    f"a batch of targets has shape {format_shape(target.shape)} but the predictions have "
+                    f"shape {format_shape(shape)}, and {loss.__name__} would not compare them one to one"
+                ) from None
+
+    def _output_shapes(self, arrays: Sequence[Any]) -> list[StaticShape]:
+        shapes = {
+            variable: tuple(array.shape) for variable, array in zip(self.model.inputs, arrays, strict=True)
+        }
+        return [shape_of(output, shapes) for output in self.model.outputs]
+
+    def _function(self, graph: Sequence[Variable], updates: Any, name: str) -> Function:
+        outputs = [+variable for variable in graph[: len(self.results)]]
+        for output, label in zip(outputs, self.results, strict=True):
+            output.name = label.lstrip("#")
+        return function(self.inputs, outputs, updates, name=name, **self.model.setup.options)
+
+    def _target(self, position: int, array: Any) -> Variable:
+        """An input for one output's targets: integers where they are labels, else of the output's dtype."""
+        output, loss = self.model.outputs[position], self._losses[position]
+        shape: list[int | None] = [None] * array.ndim
+        is_labels = loss not in LOSSES.values() and array.dtype.kind in "iub"
+        if loss in TAKING_LABELS:
+            is_labels = array.ndim < output.ndim
+            if array.ndim == output.ndim and array.shape[class_axis(output)] == 1:
+                shape[class_axis(output)], is_labels = 1, True
+        name = "y" if len(self._losses) == 1 else f"y[{self.model.layout.outputs[position]}]"
+        return T.tensor(name, "int64" if is_labels else output.type.dtype, shape)
+
+    def _applied(self, measure: Any, position: int) -> Variable:
+        output, shape = self.model.outputs[position], self._shapes[position]
+        target, mask = self.targets[position] if self.targets else None, mask_of(output)
+        if target is not None and mask is not None and target.ndim >= mask.ndim:
+            # Padding may be NaN, or no valid label.
+            target = masked(_leading(target, mask), mask)
+        if target is not None and measure not in METRICS.values():
+            if target.ndim == output.ndim - 1 and shape[feature_axis_of(output)] == 1:
+                target = T.expand_dims(target, feature_axis_of(output))
+            elif target.ndim == output.ndim + 1 == 2:
+                target = T.squeeze(target, 1)
+        return _measured(measure, output, target)
+
+    def _mean(self, name: str, values: Variable, mask: Variable | None, weighted: bool) -> Variable:
+        values = values if values.type.is_float else values.astype("float64")
+        for cover in (mask, *(self.weights if weighted else ())):
+            if cover is not None and cover.ndim > values.ndim:
+                what = "mask" if cover is mask else "sample_weight"
+                raise GraphError(
+                    f"to apply the {what}, '{name}' must keep {cover.ndim} axes: do not take its mean"
+                )
+        if weighted and self.weights:
+            (weights,) = self.weights
+            values = _leading(values, weights) * T.shape_padright(weights, values.ndim - weights.ndim)
+        if mask is None:
+            return values.mean()
+        values = _leading(values, mask)
+        count = self._counts[name] = mask.sum()
+        return masked(values, mask).sum() / T.maximum(count * values.shape[mask.ndim :].prod(), 1)
+
+    def _add_loss(self, loss: Any) -> None:
+        if isinstance(loss, Variable):
+            if self.targets:
+                raise ValueError(
+                    "a loss that is a variable takes no y: make the targets an input of the model"
+                )
+            self.results["loss"] = self._mean("loss", loss, mask_of(loss), weighted=True)
+            return
+        names, shares = self.model.layout.outputs, self.model.setup.loss_weights
+        shares = _for_each_output(1 if shares is None else shares, names, "loss_weights")
+        parts, terms = {}, []
+        for position, (output, measure) in enumerate(zip(self.model.outputs, self._losses, strict=True)):
+            if measure is not None:
+                name = "loss" if len(names) == 1 else f"{names[position]}_loss"
+                parts[name] = self._mean(
+                    name, self._applied(measure, position), mask_of(output), weighted=True
+                )
+                terms.append(parts[name] if shares[position] == 1 else float(shares[position]) * parts[name])
+        self.results = {"loss": sum(terms[1:], terms[0])} | (parts if len(names) > 1 else {})
+
+    def _add_metrics(self) -> None:
+        names = self.model.layout.outputs
+        for label, metric in self.model.setup.metrics.items():
+            if isinstance(metric, Variable):
+                self.results[label] = self._mean(label, metric, mask_of(metric), weighted=False)
+                continue
+            for position, output in enumerate(self.model.outputs):
+                name = label if len(names) == 1 else f"{names[position]}_{label}"
+                measure = chosen(metric, METRICS, "a metric")
+                if metric == "accuracy":
+                    measure = accuracy_for(self._losses[position], output, self._shapes[position])
+                self.results[name] = self._mean(
+                    name, self._applied(measure, position), mask_of(output), False
+                )
+
+
+def _leading(x: Variable, cover: Variable) -> Variable:
+    """`x`, whose first axes must be those of the mask or the weights that cover it."""
+    return T.specify_shape(x, [cover.shape[axis] if axis < cover.ndim else None for axis in range(x.ndim)])

@@ -207,8 +207,8 @@ class Function:
             self._warn_of_replaced()
         self._shapes = [argument.shape for argument in arguments]
         program, outputs = self._caller.call(self, arguments, mode, profiled, cell)
-        if not program.on_host and not self._device_outputs:
-            outputs = list(map(to_host, outputs))
+        if not program.on_host:
+            outputs = list(map(self._device.accelerator.export if self._device_outputs else to_host, outputs))
         if self._direct is None and cell is None and program.variant.watches is None:
             self._direct = self._caller.shortcut(self, program)
         return self._packed(outputs)

@@ -5,7 +5,7 @@ WITH_NODE := PATH="$(BIN):$$PATH"
 INSTALL := "$(BIN)/uv" pip install --quiet
 VIEWS := $(shell find extension/src extension/style -type f) extension/package-lock.json labgraph/widgets/graph.css
 
-.PHONY: lab test test-full lint benchmarks lock
+.PHONY: lab test test-full lint benchmarks gpu-check lock
 
 lab: .venv/installed
 	"$(BIN)/jupyter" lab --allow-root --LabApp.default_url=/lab/tree/examples/01-first-model.ipynb $(LAB_OPTIONS)
@@ -25,6 +25,11 @@ lint: .venv/installed
 
 benchmarks: .venv-peers/installed
 	.venv-peers/bin/python -m benchmarks $(BENCHMARK_OPTIONS)
+
+# Installs nothing, so that it runs with no network. docs/gpu.md says what GPU_PYTHON must have.
+GPU_PYTHON ?= $(BIN)/python
+gpu-check:
+	"$(GPU_PYTHON)" -m tests.cuda.gpu_check $(GPU_CHECK_OPTIONS)
 
 lock: .venv/pyvenv.cfg
 	"$(BIN)/uv" pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock" \

@@ -132,8 +132,12 @@ class CupyDriver:
         return functions
 
     def launch(self, kernel: Any, blocks: int, threads: int, shared_bytes: int, words: Sequence[int]) -> None:
-        with self._current():
-            kernel((blocks,), (threads,), tuple(map(np.int64, words)), shared_bytes)
+        # The hot path, spelt out: two generators would cost as much as the launch.
+        try:
+            with self._cuda.Device(self.index):
+                kernel((blocks,), (threads,), tuple(map(np.int64, words)), shared_bytes)
+        except self._cuda.driver.CUDADriverError as error:
+            raise from_status(error.status, str(error)) from None
 
     def library(self, product: Product) -> None:
         cublas, numbers = self._cublas, ONE_AND_ZERO[product.dtype]

@@ -62,7 +62,7 @@ class Executable:
         outputs: Sequence[tuple[tuple[int, ...], np.dtype[Any], slice | None]],
         reply_bytes: int,
     ) -> list[Any] | None:
-        """One block of memory holds the pointers, the lengths, and the reply: the status and small results."""
+        """One block holds the pointers, the lengths, and the reply: the status and the small results."""
         driver = self.driver
         inputs = [resident(driver, array) for array in arrays]
         pointer_count = FIRST_ARRAY + len(inputs) + len(outputs)

@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
-from labgraph.compile.lengths import Atom, Length, ceiling, minimum
+from labgraph.compile.lengths import Atom, Length, ceiling, maximum, minimum
 from labgraph.compile.program import Buffer, If, Loop, Map, Statement, View, walk
 from labgraph.cuda.expressions import IN_MEMORY
 from labgraph.cuda.layouts import layout_of
 from labgraph.cuda.maps import EXCHANGE_BYTES, emit_map, emit_scatter, exchanges
-from labgraph.cuda.residence import Residence
-from labgraph.cuda.statements import BLOCK, WARP, Kernel, Once, Window, constant_bound, written_in
+from labgraph.cuda.residence import Lookahead, Residence, Resident
+from labgraph.cuda.statements import (
+    BLOCK,
+    WARP,
+    Batch,
+    Kernel,
+    Once,
+    Parts,
+    Window,
+    constant_bound,
+    written_in,
+)
 from labgraph.cuda.text import Memory, Text
 from labgraph.cuda.tiles import emit_tiles, tiling_of
+from labgraph.graph.scalar import Scalar
 
 # A launch does nothing unless each of its flags has the value beside it.
 Guards = Sequence[tuple[View, bool]]
@@ -34,7 +46,7 @@ class Source(NamedTuple):
 
 
 def render_kernel(
-    statement: Map | Kernel, memory: Memory, counters: Sequence[Atom], guards: Guards, shared_limit: int
+    statement: Batch | Kernel, memory: Memory, counters: Sequence[Atom], guards: Guards, shared_limit: int
 ) -> Source:
     """The kernel of one statement, inside the host's loops over these counters."""
     writer = _Writer(statement, memory, shared_limit)
@@ -46,7 +58,7 @@ def render_kernel(
     if isinstance(statement, Kernel):
         writer.body(statement.body)
     else:
-        blocks = minimum(MOST_BLOCKS, writer.leaf(statement))
+        blocks = minimum(MOST_BLOCKS, reduce(maximum, map(writer.spread, statement.members)))
     parameters = ["uint8* const* __restrict__ pointers", "const int64* __restrict__ lengths"]
     parameters += [f"const int64 {counter.text}" for counter in counters]
     lines = [f"({', '.join(parameters)}) {{", "  const int32 thread = threadIdx.x;"]
@@ -58,21 +70,21 @@ def render_kernel(
 class _Writer:
     """Shared memory holds, in order: what one statement exchanges, private buffers, resident weights."""
 
-    def __init__(self, statement: Map | Kernel, memory: Memory, shared_limit: int) -> None:
+    def __init__(self, statement: Batch | Kernel, memory: Memory, shared_limit: int) -> None:
         kernel = statement if isinstance(statement, Kernel) else None
         team, self.offsets = (kernel.team, kernel.offsets) if kernel else (BLOCK, {})
-        self.text = Text(memory, team, written_in([statement]), self._declare if kernel else None)
-        maps = [inner for inner in walk([statement]) if isinstance(inner, Map)]
+        self.text = Text(memory, team, written_in([statement]), self._declare)
+        members = statement.members if isinstance(statement, Batch) else [statement]
+        maps = [inner for inner in walk(members) if isinstance(inner, Map)]
         self.tilings = {inner: tiling for inner in maps if team == BLOCK and (tiling := tiling_of(inner))}
-        self.layouts = {
-            inner: layout_of(inner, team, not kernel) for inner in maps if inner not in self.tilings
-        }
+        self.layouts = {own: layout_of(own, team, own in members) for own in maps if own not in self.tilings}
         needs = [tiling.shared_bytes for tiling in self.tilings.values()]
         needs += [EXCHANGE_BYTES for layout in self.layouts.values() if exchanges(layout)]
         self.workspace = max(needs, default=0)
         used = self.workspace + (kernel.shared_bytes if kernel else 0)
         self.residence = Residence(self.text, len(maps), used, shared_limit)
-        self.loops: list[Atom] = []
+        self.loops: list[Loop] = []
+        self.early: dict[Map, dict[Scalar, Resident]] = {}
         # The memory that has been read and written since the last barrier.
         self.read: set[object] = set()
         self.written: set[object] = set()
@@ -92,21 +104,33 @@ class _Writer:
         text.line(f"if ({part} >= {text.length(kernel.count)}) return;")
         return ceiling(kernel.count, WARP) if text.team == 1 else kernel.count
 
-    def leaf(self, statement: Map) -> Length:
+    def spread(self, member: Statement) -> Length:
+        """One member of a batch. Returns the blocks that it could use."""
+        text = self.text
+        text.spans_grid = isinstance(member, Map)
+        if isinstance(member, Map):
+            return self._leaf(member)
+        assert isinstance(member, Parts)
+        with text.when(f"blockIdx.x < {text.length(member.count)}"):
+            text.line(f"const int64 {member.counter.text} = blockIdx.x;")
+            self.body(member.body)
+        return member.count
+
+    def _leaf(self, statement: Map) -> Length:
         if statement.ordered:
             return emit_scatter(self.text, statement)
         if statement in self.tilings:
             return emit_tiles(self.text, self.tilings[statement])
         layout = self.layouts[statement]
         return emit_map(
-            self.text, layout, self.residence.admit(layout, self.loops if self.text.team > 1 else ())
+            self.text, layout, self.early.pop(statement, {}) | self.residence.admit(layout, self.loops)
         )
 
     def body(self, statements: Sequence[Statement]) -> None:
         for statement in statements:
             if isinstance(statement, Map):
                 self._order(statement)
-                self.leaf(statement)
+                self._leaf(statement)
             elif isinstance(statement, If):
                 self._branch(statement)
             elif isinstance(statement, Once):
@@ -156,14 +180,26 @@ class _Writer:
             len(inner.scalars()) if isinstance(inner, Map) else LARGEST_UNROLLED_STEP for inner in loop.body
         ]
         unrolls = text.team == 1 and loop.until is None and sum(sizes) < LARGEST_UNROLLED_STEP
-        self._wait()
-        header = f"for (int64 {step} = {text.length(start)}; {step} < {text.length(stop)}; ++{step})"
-        with text.block(header, UNROLLED_STEPS if unrolls else 1):
-            index = f"{text.length(loop.count - 1)} - {step}" if loop.reverse else step
+        first, last = text.length(start), text.length(stop)
+
+        def count(step: str) -> None:
+            index = f"{text.length(loop.count - 1)} - ({step})" if loop.reverse else step
             text.line(f"const int64 {loop.counter.text} = {index};")
+
+        self._wait()
+        maps = [inner for inner in loop.body if isinstance(inner, Map) and not inner.ordered]
+        ahead = Lookahead(self.residence, [self.layouts[own] for own in maps if own in self.layouts], loop)
+        self.early |= ahead.residents
+        ahead.fetch(f"{first} < {last}", lambda: count(first))
+        with text.block(
+            f"for (int64 {step} = {first}; {step} < {last}; ++{step})", UNROLLED_STEPS if unrolls else 1
+        ):
+            count(step)
+            ahead.take()
+            ahead.fetch(f"{step} + 1 < {last}", lambda: count(f"{step} + 1"))
             if loop.until is not None and isinstance(loop, Window):
                 text.line(f"if ({self._flag(loop.until)}) break;")
-            self.loops.append(loop.counter)
+            self.loops.append(loop)
             self.body(loop.body)
             self.loops.pop()
             self._wait()

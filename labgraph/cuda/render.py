@@ -8,13 +8,13 @@ from dataclasses import replace
 from labgraph.compile.lengths import Atom, Length
 from labgraph.compile.memory import assign_slots, lay_out
 from labgraph.compile.plan import Table
-from labgraph.compile.program import If, Map, Program, Statement, View
+from labgraph.compile.program import If, Program, Statement, View
 from labgraph.cuda.blas import Gemm
 from labgraph.cuda.expressions import BYTES, PRELUDE
 from labgraph.cuda.kernels import Guards, render_kernel
 from labgraph.cuda.plan import Plan, Step
 from labgraph.cuda.schedule import schedule
-from labgraph.cuda.statements import Kernel, Repeat
+from labgraph.cuda.statements import Batch, Kernel, Repeat
 from labgraph.cuda.text import Memory
 
 _entry = "table[{}]".format
@@ -71,7 +71,7 @@ class Renderer:
             )
             settings = c.view.buffer.dtype, a.transposed, b.transposed, statement.accumulate
             return "library", len(self.timed), settings, numbers
-        assert isinstance(statement, Map | Kernel)
+        assert isinstance(statement, Batch | Kernel)
         source = render_kernel(statement, self._memory, counters, guards, self._shared_limit)
         number = self._kernels.setdefault(
             (source.text, source.threads, source.shared_bytes), len(self._kernels)

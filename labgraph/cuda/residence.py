@@ -6,23 +6,24 @@ column of shared memory that no other thread touches, which needs no barrier and
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from labgraph.compile.lengths import Atom, counters_in
-from labgraph.compile.program import View
+from labgraph.compile.lengths import counters_in
+from labgraph.compile.program import Loop, Map, View
 from labgraph.cuda.expressions import BYTES, IN_MEMORY
 from labgraph.cuda.layouts import Layout, Walk, is_product
 from labgraph.cuda.text import Indices, Text
 from labgraph.graph.scalar import Scalar
 
 # Of a thread's 255 registers. The rest compute the step, and a long step needs more of them.
-WEIGHT_REGISTERS = 160
+WEIGHT_REGISTERS = 128
 FEWER_WEIGHT_REGISTERS = 64
 LONG_STEP = 24
 # Biases and gains take one or two each, from an allowance of their own.
 SMALL_REGISTERS = 16
 SMALL_SLOTS = 2
+EARLY_REGISTERS = 32
 # The loops over a resident array unroll wholly.
 MOST_SLOTS = 512
 
@@ -58,28 +59,29 @@ class Residence:
         self.text, self.shared_bytes, self.limit = text, shared_bytes, limit
         self.registers = {
             "small": SMALL_REGISTERS,
+            "early": EARLY_REGISTERS,
             "weights": WEIGHT_REGISTERS if statements <= LONG_STEP else FEWER_WEIGHT_REGISTERS,
         }
         self.lines: list[str] = []
 
-    def admit(self, layout: Layout, loops: Collection[Atom]) -> dict[Scalar, Resident]:
-        """The loads of a map that stay on chip, given the counters of the kernel's loops around it."""
-        slots, statement = layout.slots, layout.statement
-        if not loops or not slots or slots > (MOST_SLOTS if is_product(statement) else SMALL_SLOTS):
+    def loads(self, layout: Layout) -> list[Scalar]:
+        """The loads of a map that nothing in the kernel can affect."""
+        loads = [scalar for scalar in layout.statement.scalars() if scalar.primitive == "load"]
+        return [load for load in loads if not load.operands and self.text.is_read_only(load.detail.buffer)]
+
+    def admit(self, layout: Layout, loops: Sequence[Loop]) -> dict[Scalar, Resident]:
+        """The loads of a map that stay on chip, given the kernel's loops around it."""
+        slots, most = layout.slots, MOST_SLOTS if is_product(layout.statement) else SMALL_SLOTS
+        # The compiler does this itself for a lone thread, which has no barrier to move a load across.
+        if not loops or self.text.team == 1 or not slots or slots > most:
             return {}
         residents = {}
-        for scalar in statement.scalars():
-            if (
-                scalar.primitive != "load"
-                or scalar.operands
-                or not self.text.is_read_only(scalar.detail.buffer)
-            ):
-                continue
-            view: View = scalar.detail
-            is_invariant = counters_in((view.offset, *view.strides)).isdisjoint(loops)
-            if is_invariant and (resident := self._place(view, slots)):
-                residents[scalar] = resident
-                self._fill(layout, resident)
+        for load in self.loads(layout):
+            is_invariant = not any(_moves(load.detail, loop) for loop in loops)
+            if is_invariant and (resident := self._place(load.detail, slots)):
+                residents[load] = resident
+                with self.text.diverted(self.lines):
+                    _fill(self.text, layout, resident)
         return residents
 
     def _place(self, view: View, slots: int) -> Resident | None:
@@ -94,19 +96,57 @@ class Residence:
             if in_registers:
                 text.line(f"{type} {resident.registers}[{in_registers}];")
             if in_shared:
-                text.line(
-                    f"{type}* const {resident.column} = ({type}*)(shared_memory + {self.shared_bytes}) + thread;"
-                )
+                start = f"({type}*)(shared_memory + {self.shared_bytes})"
+                text.line(f"{type}* const {resident.column} = {start} + thread;")
         self.registers[kind] -= in_registers * size // 4
         self.shared_bytes += in_shared * size * text.team
         return resident
 
-    def _fill(self, layout: Layout, resident: Resident) -> None:
-        text = self.text
-        walk = Walk(text, layout, unrolled=True)
-        with text.diverted(self.lines), text.block(), walk.rounds() as output, walk.turns(output) as indices:
-            places = resident._replace(slots=0).places(text, walk.slot, indices)
-            element = text.read(resident.view, indices)
-            text.line(
-                " else ".join(f"if ({walk.slot} < {end}) {place} = {element};" for end, place in places)
-            )
+
+class Lookahead:
+    """Reads each step's few elements of the sequences during the step before, which hides the wait."""
+
+    def __init__(self, residence: Residence, layouts: Sequence[Layout], loop: Loop) -> None:
+        self.text = text = residence.text
+        self.residents: dict[Map, dict[Scalar, Resident]] = {}
+        self._fetched: list[tuple[Layout, Resident, str]] = []
+        for layout in layouts:
+            slots = layout.slots
+            if not slots or slots > SMALL_SLOTS:
+                continue
+            for load in residence.loads(layout):
+                needed = 2 * slots * max(1, BYTES[load.dtype] // 4)
+                if _moves(load.detail, loop) and needed <= residence.registers["early"]:
+                    residence.registers["early"] -= needed
+                    now = Resident(load.detail, slots, text.name("now"), slots, "", 0)
+                    ahead = now._replace(registers=text.name("ahead"))
+                    type = IN_MEMORY[load.dtype]
+                    text.line(f"{type} {now.registers}[{slots}], {ahead.registers}[{slots}] = {{}};")
+                    self.residents.setdefault(layout.statement, {})[load] = now
+                    self._fetched.append((layout, ahead, now.registers))
+
+    def fetch(self, condition: str, define_counter: Callable[[], None]) -> None:
+        """Start the loads of a step, if there is such a step."""
+        if self._fetched:
+            with self.text.when(condition):
+                define_counter()
+                for layout, ahead, _ in self._fetched:
+                    _fill(self.text, layout, ahead)
+
+    def take(self) -> None:
+        """Make what was fetched the present step's."""
+        for _, ahead, now in self._fetched:
+            for slot in range(ahead.slots):
+                self.text.line(f"{now}[{slot}] = {ahead.registers}[{slot}];")
+
+
+def _moves(view: View, loop: Loop) -> bool:
+    return loop.counter in counters_in((view.offset, *view.strides))
+
+
+def _fill(text: Text, layout: Layout, resident: Resident) -> None:
+    walk = Walk(text, layout, unrolled=True)
+    with text.block(), walk.rounds() as output, walk.turns(output) as indices:
+        places = resident._replace(slots=0).places(text, walk.slot, indices)
+        element = text.read(resident.view, indices)
+        text.line(" else ".join(f"if ({walk.slot} < {end}) {place} = {element};" for end, place in places))

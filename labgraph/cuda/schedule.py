@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import groupby
 
 from labgraph.compile.domains import (
     kept_axes,
@@ -36,7 +35,6 @@ from labgraph.compile.program import (
     Split,
     Statement,
     Store,
-    View,
     allocate,
     load,
     walk,
@@ -44,9 +42,10 @@ from labgraph.compile.program import (
 )
 from labgraph.compile.values import estimate, new_counter
 from labgraph.cuda.blas import as_gemm
-from labgraph.cuda.layouts import is_product, reduced_axes
+from labgraph.cuda.launches import is_small, nodes_of, one_block, packed
+from labgraph.cuda.layouts import reduced_axes
 from labgraph.cuda.statements import (
-    Kernel,
+    Parts,
     Repeat,
     assume_at_least,
     buffers_in,
@@ -56,13 +55,9 @@ from labgraph.cuda.statements import (
 )
 from labgraph.cuda.teams import LARGEST_STEP, kernel_of
 from labgraph.cuda.tiles import tiling_of
-from labgraph.graph.nodes import Node
 from labgraph.graph.postorder import postorder
 from labgraph.graph.scalar import constant
 
-# A map of no more indices shares a one-block launch with its neighbours.
-LARGEST_SMALL_MAP = 1 << 11
-LONGEST_GROUP = 64
 # A call this many times larger than the one that chose a single block gets a build of its own.
 GROWTH = 16
 # A reduction to few outputs is cut into parts of about this many indices, each a block's.
@@ -77,7 +72,7 @@ STEPS_BETWEEN_FLAGS = 64
 
 
 def schedule(body: Sequence[Statement]) -> list[Statement]:
-    """Maps over the whole grid, `Kernel`s and `Gemm`s, inside `Repeat`s and `If`s that the host unfolds."""
+    """`Batch`es, `Kernel`s and `Gemm`s, inside `Repeat`s and `If`s that the host unfolds."""
     body = _Scheduler().body(body)
     uses = Counter(buffer for buffers in _buffers_by_launch(body) for buffer in buffers)
     return _with_kernels(body, {buffer for buffer, count in uses.items() if count > 1})
@@ -98,7 +93,7 @@ def _with_kernels(body: list[Statement], common: set[Buffer]) -> list[Statement]
         if isinstance(statement, Loop | If):
             for inner in statement.bodies():
                 _with_kernels(inner, common)
-        elif isinstance(statement, Split) and not isinstance(statement, Kernel):
+        elif isinstance(statement, Split):
             body[position] = kernel_of(statement, common)
     return body
 
@@ -111,14 +106,7 @@ class _Scheduler:
     guarded: bool = False
 
     def body(self, statements: Sequence[Statement]) -> list[Statement]:
-        result: list[Statement] = []
-        for is_small, run in groupby((new for old in statements for new in self._statement(old)), _is_small):
-            listed = list(run)
-            if is_small:
-                starts = range(0, len(listed), LONGEST_GROUP)
-                listed = [_one_block(listed[start : start + LONGEST_GROUP]) for start in starts]
-            result += listed
-        return result
+        return packed(new for old in statements for new in self._statement(old))
 
     def _statement(self, statement: Statement) -> list[Statement]:
         if isinstance(statement, Contract):
@@ -128,11 +116,11 @@ class _Scheduler:
             return [new for piece in _pieces(statement) for new in self._map(piece)]
         if isinstance(statement, Split):
             body = _for_a_team(_with_whole_rows(statement))
-            return [replace(statement, body=body, nodes=_nodes([statement]))]
+            return [replace(statement, body=body, nodes=nodes_of([statement]))]
         if isinstance(statement, Loop):
             return self._loop(statement)
         assert isinstance(statement, If)
-        if _is_small(statement):
+        if is_small(statement):
             return _for_a_team([statement])
         inner = replace(self, guarded=True)
         return [
@@ -142,7 +130,7 @@ class _Scheduler:
     def _map(self, statement: Map) -> list[Statement]:
         """A long reduction to few outputs takes two launches: parts, and then their combination."""
         reduced = reduced_axes(statement)
-        if not reduced or _is_small(statement):
+        if not reduced or is_small(statement):
             return [statement]
         kept = [axis for axis in range(len(statement.domain)) if axis not in reduced]
         outputs, terms, tiling = elements(statement, kept), elements(statement, reduced), tiling_of(statement)
@@ -164,7 +152,7 @@ class _Scheduler:
                 )
                 part.stores[position] = part.stores[position]._replace(view=own, accumulate=False)
                 gathers += _pieces(replace(gather, nodes=statement.nodes))
-        return [Kernel(counter, parts, [part], nodes=statement.nodes), *gathers]
+        return [Parts(counter, parts, [part], nodes=statement.nodes), *gathers]
 
     def _loop(self, loop: Loop) -> list[Statement]:
         inner = list(walk(loop.body))
@@ -178,7 +166,7 @@ class _Scheduler:
         is_chunked = any(isinstance(own, Loop) and loop.counter in counters_in([own.count]) for own in inner)
         is_serial = not is_chunked and not any(isinstance(own, Split) for own in inner)
         if is_serial and estimate(step) <= LARGEST_STEP and assume_at_least(GROWTH * LARGEST_STEP, widest):
-            return [*start, _one_block(_for_a_team([loop]))]
+            return [*start, one_block(_for_a_team([loop]))]
         body, period = loop.body, maximum(1, quotient(WORK_BETWEEN_WAITS, maximum(1, step)))
         if loop.until is not None:
             # The host runs ahead, so the steps after the last one must find that they have nothing to do.
@@ -192,23 +180,6 @@ class _Scheduler:
             *start,
             Repeat(loop.counter, loop.count, body, loop.reverse, loop.until, period, nodes=loop.nodes),
         ]
-
-
-def _is_small(statement: Statement) -> bool:
-    if isinstance(statement, If):
-        return all(_is_small(inner) for side in statement.bodies() for inner in side)
-    if not isinstance(statement, Map | Contract):
-        return False
-    multiplies = isinstance(statement, Contract) or is_product(statement)
-    return never_above(elements(statement), LARGEST_SMALL_MAP * (8 if multiplies else 1))
-
-
-def _nodes(body: Sequence[Statement]) -> tuple[Node, ...]:
-    return tuple(dict.fromkeys(node for statement in walk(body) for node in statement.nodes))
-
-
-def _one_block(body: list[Statement]) -> Split:
-    return Split(new_counter(), 1, body, nodes=_nodes(body))
 
 
 def _with_whole_rows(split: Split) -> list[Statement]:

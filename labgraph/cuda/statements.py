@@ -32,6 +32,28 @@ class Kernel(Split):
 
 
 @dataclass(eq=False)
+class Parts(Split):
+    """One map, cut into parts that each take a block."""
+
+
+@dataclass(eq=False)
+class Batch(Statement):
+    """One launch for maps and `Parts` that do not depend on each other. Each spreads over the blocks."""
+
+    members: list[Statement]
+
+    @property
+    def label(self) -> str:
+        return "map"
+
+    def reads(self) -> Iterable[View]:
+        return [view for statement in walk(self.members) for view in statement.reads()]
+
+    def writes(self) -> Iterable[View]:
+        return [view for statement in walk(self.members) for view in statement.writes()]
+
+
+@dataclass(eq=False)
 class Window(Loop):
     """Iterations `start` to `stop` of a loop. Its `until` must be false before the first window."""
 

@@ -57,7 +57,7 @@ def index_type(size: Length) -> str:
 class Text:
     """A kernel in the making, whose statements a `team` of threads runs together.
 
-    With `spans_grid` every block of the launch shares the one statement. `private` gives the C
+    While `spans_grid` is set, all blocks share the statement at hand. `private` gives the C
     declaration of each buffer that is on chip, and `written` the buffers that the kernel changes.
     """
 
@@ -66,10 +66,10 @@ class Text:
         memory: Memory,
         team: int,
         written: set[Buffer],
-        private: Callable[[Buffer, str], str] | None = None,
+        private: Callable[[Buffer, str], str],
     ) -> None:
         self.memory, self.team, self.written, self.private = memory, team, written, private
-        self.spans_grid = private is None
+        self.spans_grid = False
         self.thread = "thread" if team > 1 else "0"
         self.lines: list[str] = []
         self.declarations: dict[str, str] = {}
@@ -148,7 +148,7 @@ class Text:
             length = self.length(domain[axis])
             indices[axis] = self.define(type, "k", f"{flat} % {length}")
             flat = self.define(type, "k", f"{flat} / {length}")
-        return indices | {axis: flat for axis in axes[:1]}
+        return indices | dict.fromkeys(axes[:1], flat)
 
     def position(self, offset: Length, strides: Shape, indices: Indices, wide: bool = True) -> str:
         """`offset + sum(index * stride)`, over the axes that have an index."""
@@ -166,7 +166,7 @@ class Text:
     def _pointer(self, buffer: Buffer) -> str:
         if buffer not in self._names:
             name = self._names[buffer] = self.name("b")
-            if self.private and buffer.role == "private":
+            if buffer.role == "private":
                 declaration = self.private(buffer, name)
             else:
                 type = IN_MEMORY[buffer.dtype]

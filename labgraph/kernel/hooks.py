@@ -77,8 +77,9 @@ class Hooks:
         if self._running is None:
             return
         outer, weights, run = self._running
-        ends_outer = result is None or result.info is outer
-        ends_run = run is not None and (result is None or result.info is run.info)
+        ended = result and result.info and result.info.raw_cell
+        ends_outer = ended in (None, outer.raw_cell)
+        ends_run = run is not None and ended in (None, run.info.raw_cell)
         self._running = None if ends_outer else (outer, weights, None if ends_run else run)
         if ends_outer:
             weights.mark_replaced()

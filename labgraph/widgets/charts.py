@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 CURVES = "Curves"
 MOST_LINES = 16
+EXPLOSION = 1e4
 CURVE_POINTS, DETAIL_POINTS = 1000, 300
 
 # For the groups of series that share a chart: its tab and its title.
@@ -55,7 +56,7 @@ def charts(runs: Mapping[str, Monitor]) -> list[Chart]:
             )
             if len(line.calls):
                 found.setdefault((tab, title), chart).lines.append(line)
-    return sorted(map(_fewer_lines, found.values()), key=lambda chart: _TABS.index(chart.tab))
+    return sorted(map(_legible, found.values()), key=lambda chart: _TABS.index(chart.tab))
 
 
 def state_chart(report: Report) -> Chart | None:
@@ -66,9 +67,21 @@ def state_chart(report: Report) -> Chart | None:
     )
 
 
+def _legible(chart: Chart) -> Chart:
+    """A curve over many decades would be a flat line and a spike, so it gets a logarithmic axis."""
+    if chart.tab != CURVES:
+        return _fewer_lines(chart)
+    values = np.concatenate([line.values for line in chart.lines])
+    values = values[np.isfinite(values)]
+    exploded = (
+        len(values) > 0 and values.min() >= 0 and values.max() / EXPLOSION > np.quantile(values, 0.25) > 0
+    )
+    return chart._replace(logarithmic=bool(exploded))
+
+
 def _fewer_lines(chart: Chart) -> Chart:
     """Of many variables, those that have been largest: trouble shows there first."""
-    if chart.tab == CURVES or len(chart.lines) <= MOST_LINES:
+    if len(chart.lines) <= MOST_LINES:
         return chart
     peaks = [np.nan_to_num(line.values, nan=np.inf).max() for line in chart.lines]
     kept = sorted(np.argsort(peaks)[-MOST_LINES:])

@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from labgraph.compile.expansion import expand
 from labgraph.compile.program import Loop, Map, Statement
 from labgraph.compile.regions import Partition, Region
 from labgraph.control.scan_op import Scan
+from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node
 from labgraph.graph.source import user_source_of
 from labgraph.graph.traversal import leaves, toposort
-from labgraph.widgets.document import Document
+from labgraph.widgets.document import Document, Shapes
 from labgraph.widgets.items import Item
 from labgraph.widgets.locations import Json
 
 if TYPE_CHECKING:
+    from labgraph.runtime.functions import Function
     from labgraph.runtime.profiles import Profile
 
 LONGEST_SOURCE = 200_000
 MOST_STATEMENTS = 400
 MOST_LINES = 4
 MOST_ROWS = 30
+# Generating the code of a larger graph would hold up its picture.
+MOST_ITEMS_UNASKED = 600
 
 _TITLES = {
     "map": "kernel",
@@ -30,8 +38,32 @@ _TITLES = {
 }
 
 
-def compiled_json(document: Document, lowered: Any, device: str) -> Json:
-    """The statements of a lowered function, what keeps part of it in Python, and its code."""
+def compiled_json(
+    document: Document, function: Function, shapes: Shapes, arguments: Sequence[Any] | None
+) -> Json:
+    """A function as compiled for these arguments or, where their values cannot matter, for these shapes."""
+    if function.mode == "reference":
+        return _without_code("In the reference mode, each operation runs in NumPy as it was written.", [])
+    if arguments is not None:
+        return _lowered_json(document, function.lower(*arguments), function.device)
+    # Lowering runs all but the last stage, and the user's Python must never see made-up arguments.
+    stages = Partition(expand(function.definition.results)).stages
+    is_native = len(stages) == 1 and isinstance(stages[0], Region)
+    if is_native and len(document.items) <= MOST_ITEMS_UNASKED and all(v in shapes for v in function.inputs):
+        with suppress(GraphError):  # An argument's value may be a length, which a stand-in does not fit.
+            stand_ins = [
+                (np.zeros if shapes[v] else np.ones)(shapes[v], v.type.dtype) for v in function.inputs
+            ]
+            return _lowered_json(document, function.lower(*stand_ins), function.device)
+    rows = [_host_row(document, stage) for stage in stages if isinstance(stage, Node)]
+    return _without_code("Code is generated for arguments: use lg.inspect(f, *arguments) to see it.", rows)
+
+
+def _without_code(summary: str, rows: list[Json]) -> Json:
+    return {"summary": summary, "statements": rows, "source": ""}
+
+
+def _lowered_json(document: Document, lowered: Any, device: str) -> Json:
     rows = [_host_row(document, node) for node in lowered.host_nodes]
     rows += [_row(document, f"{n.op.label} is a library call", 0, [n], []) for n in lowered.library_nodes]
     for program in lowered.programs:
@@ -47,7 +79,9 @@ def compiled_json(document: Document, lowered: Any, device: str) -> Json:
 def _host_row(document: Document, node: Node) -> Json:
     label = f"{node.op.label} runs in Python"
     if not isinstance(node.op, Scan):
-        return _row(document, label, 0, [node], ["it is Python code, or its shape depends on data"])
+        return _row(
+            document, label, 0, [node], ["Python code, a library call, or a shape that depends on data"]
+        )
     step = node.op.step
     stages = Partition(step.outputs).stages
     causes = [stage for stage in stages if isinstance(stage, Node)]

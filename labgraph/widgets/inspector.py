@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -120,14 +119,15 @@ def describe(
     """Check and fold graphs and functions. The one that trains, or else the last, is shown as compiled."""
     main = max(reversed(functions), key=lambda f: (f.profile is not None, f.trains), default=None)
     updates = [value for f in functions for target, value in f.updates.items() if not target.is_random_state]
-    results = [output for f in functions for output in f.outputs]
-    # A function's graph holds these expressions already, or with givens a copy of them.
+    results = main.outputs if main else []
+    # Its graph holds these expressions already or, with givens or in another mode, a copy of them.
     drawn = {node.origin for node in toposort([*results, *updates])}
-    outputs = [*(v for v in outputs if v.owner is None or v.origin not in drawn), *results]
+    others = [*outputs, *(output for f in functions for output in f.outputs)]
+    outputs = [*results, *(v for v in others if v.owner is None or v.origin not in drawn)]
     shapes = shapes or (main and main.last_shapes) or {}
     document = Document(outputs, updates, control.check([*outputs, *updates], shapes=shapes), shapes)
     if main is not None:
-        document.compiled = _compiled(document, main, shapes, arguments)
+        document.compiled = compiled_json(document, main, shapes, arguments)
         document.profile = profile_json(document, main.profile) if main.profile else None
     return document
 
@@ -136,17 +136,3 @@ def _inputs(outputs: Sequence[Variable]) -> list[Variable]:
     return sorted(
         (v for v in leaves(outputs) if not isinstance(v, Shared | Constant)), key=lambda v: v.serial
     )
-
-
-def _compiled(document: Document, main: Function, shapes: Shapes, arguments: Sequence[Any] | None) -> Json:
-    summary = "Code is generated for arguments. Call the function first, or use lg.inspect(f, *arguments)."
-    if main.mode == "reference":
-        summary = "In the reference mode, each operation runs in NumPy as it was written."
-    elif arguments is not None:
-        return compiled_json(document, main.lower(*arguments), main.device)
-    elif all(variable in shapes for variable in main.inputs):
-        # Stand-ins do not fit where an argument's value is a length.
-        with suppress(GraphError):
-            stand_ins = [(np.zeros if shapes[v] else np.ones)(shapes[v], v.type.dtype) for v in main.inputs]
-            return compiled_json(document, main.lower(*stand_ins), main.device)
-    return {"summary": summary, "statements": [], "source": ""}

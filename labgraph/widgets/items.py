@@ -119,7 +119,8 @@ class Flow:
     def _add_graph(
         self, outputs: Sequence[Variable], scope: dict[Variable, list[Item]], scan: Item | None
     ) -> None:
-        names, nodes = names_in(outputs), toposort(outputs)
+        nodes = toposort(outputs)
+        names = _names(outputs, nodes, scan)
         used = {*outputs, *(variable for node in nodes for variable in node.inputs)}
         self._differentiated.update(n.origin.frames for n in nodes if n.origin.phase == "backward")
         for leaf in leaves(outputs):
@@ -196,6 +197,15 @@ class Flow:
 
 def _gathered(scope: Mapping[Variable, list[Item]], variables: Sequence[Variable]) -> list[Item]:
     return list(dict.fromkeys(item for variable in variables for item in scope.get(variable, ())))
+
+
+def _names(outputs: Sequence[Variable], nodes: Sequence[Node], scan: Item | None) -> dict[Variable, str]:
+    """A layer makes many values in one call of the user's, and the Python name is only its result's."""
+    forward = [node for node in nodes if node.origin.phase == "forward"]
+    inner = {v for node in forward for v in node.inputs if v.origin.frames == node.origin.frames}
+    inner.update(v for v in outputs if scan and scan.origin and v.origin.frames == scan.origin.frames)
+    named = names_in(outputs).items()
+    return {v: name for v, name in named if v.declared_name or not (v.origin.groups and v in inner)}
 
 
 def _leaf_kind(leaf: Variable) -> str:

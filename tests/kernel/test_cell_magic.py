@@ -172,6 +172,17 @@ lg.function([], updates=[(v, v + n) for n, v in enumerate(weights, 1)], mode="re
     assert [v.get_value()[0] for v in shell.user_ns["weights"]] == [3, 6, 9, 12]
 
 
+def test_keep_carries_a_models_training(run, shell):
+    source = """%%labgraph --keep --quiet
+from labgraph import nn
+model, data = nn.Sequential([nn.Dense(3), nn.Dense(1)], seed=0), np.eye(4)
+losses = model.fit(data, data[:, :1], loss="mse", optimizer="sgd", epochs=5)["loss"]"""
+    run(source)
+    earlier = shell.user_ns["losses"]
+    run(source)
+    assert shell.user_ns["losses"][0] < earlier[-1]
+
+
 def test_a_function_on_replaced_weights_warns_once(run, recwarn):
     run(small())
     run("for p in [w]: pass")

@@ -10,6 +10,7 @@ import pytest
 import labgraph as lg
 import labgraph.tensor as T
 from benchmarks.engines.labgraph import WORKLOADS, training_step
+from labgraph import nn
 from labgraph.graph.origin import group
 from labgraph.widgets.folding import MOST_CHILDREN
 
@@ -92,6 +93,15 @@ def test_helpers_and_layers_fold_where_they_were_called():
     assert boxes_around(graph, "tanh") == ["encoder()", "first", "activation()"]
 
 
+def test_a_model_is_a_chain_of_layers():
+    model = nn.Sequential([nn.LSTM(4), nn.Dense(1)], seed=0)
+    prediction = model(T.ftensor3("x"))
+    graph = lg.inspect(prediction).graph
+    assert_sound(graph)
+    assert set(shown(graph)) == {"x", "model", "lstm", "dense"}
+    assert sum("prediction" in item.get("name", "") for item in graph["items"]) == 1
+
+
 def test_example_arguments_give_values_and_commit_nothing():
     train, data = recurrence(), np.random.default_rng(0).normal(size=(7, 3))
     top = shown(lg.inspect(train, data).graph)
@@ -150,7 +160,7 @@ def test_the_compiled_view_tells_what_was_fused_and_hoisted():
     x, w = T.fmatrix(), T.fvector()
     hs, _ = lg.scan(lambda x_t, h: T.tanh(h * w + T.exp(x_t.sum() * w.max())), sequences=x, outputs_info=w)
     f = lg.function([x, w], hs)
-    assert "Call the function first" in lg.inspect(f).graph["compiled"]["summary"]
+    assert "lg.inspect(f, *arguments)" in lg.inspect(f).graph["compiled"]["summary"]
     f(np.ones((9, 40)), np.ones(40))
     compiled = lg.inspect(f).graph["compiled"]
     notes = " ".join(note for statement in compiled["statements"] for note in statement["notes"])
@@ -175,6 +185,15 @@ def test_the_compiled_view_names_the_line_that_keeps_a_loop_in_python(step):
     graph = lg.inspect(f, np.ones((3, 2)), [1, 2, 1]).graph
     (loop,) = [row for row in graph["compiled"]["statements"] if row["label"] == "scan runs in Python"]
     assert graph["locations"][loop["locations"][0]]["text"].strip().startswith("part = ")
+
+
+def test_python_operations_never_run_on_made_up_arguments():
+    x, seen = T.dvector(), []
+    noted = lg.as_op([T.dvector], [T.dvector])(lambda value: seen.append(value.tolist()) or value)
+    f = lg.function([x], noted(x + 1) * 2)
+    f([1.0])
+    (row,) = lg.inspect(f).graph["compiled"]["statements"]
+    assert "runs in Python" in row["label"] and seen == [[2.0]]
 
 
 def test_a_profile_tints_the_graph():

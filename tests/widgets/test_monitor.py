@@ -65,6 +65,17 @@ def test_a_diverging_run_has_a_report_and_a_figure():
     np.testing.assert_allclose(figure.axes[1].lines[0].get_ydata()[:3], [44, 88, 132])
 
 
+@pytest.mark.parametrize(
+    ("values", "expected"), [([2, 1, 1, 1e7], True), ([2, 1, 1, 9], False), ([-1, 1, 1, 1e7], False)]
+)
+def test_an_exploding_curve_gets_a_logarithmic_axis(values, expected):
+    train, _ = trainer()
+    with lg.Monitor(show=False) as monitor:
+        for value in values:
+            train(value)
+    assert MonitorView(monitor).progress["charts"][0]["logarithmic"] is expected
+
+
 def test_commands_steer_the_monitor():
     train, (weight,) = trainer()
     with lg.Monitor(show=False) as monitor:

@@ -1,7 +1,7 @@
 /** The monitor: live charts, the guard's reports, and the buttons that steer a run. */
 
 import type { AnyModel } from "@anywidget/types";
-import type { Command, Graph, Progress, Report } from "../protocol";
+import type { Chart, Command, Graph, Progress, Report } from "../protocol";
 import { reachesBusyKernel, send } from "./commands";
 import { button, element, fill, sourceLine, tabs } from "./dom";
 import { Inspector } from "./inspector";
@@ -28,11 +28,12 @@ export class Monitor {
   private readonly plots = new Map<string, Plot>();
   private readonly statePlot = new Plot("step");
   private readonly markNodes = new Map<string, HTMLElement>();
+  private readonly chosenScales = new Map<string, boolean>();
   private tab = "";
   private opened: Report | null = null;
 
   constructor(private readonly model: AnyModel) {
-    Object.assign(this.logarithmic, { type: "checkbox", oninput: () => this.draw() });
+    Object.assign(this.logarithmic, { type: "checkbox", oninput: () => this.chooseScale() });
     Object.assign(this.smoothing, {
       type: "range",
       max: 0.98,
@@ -72,6 +73,12 @@ export class Monitor {
     void send(this.model, command);
   }
 
+  /** Python chooses each chart's scale, until the user does for its tab. */
+  private chooseScale(): void {
+    this.chosenScales.set(this.logarithmic.name, this.logarithmic.checked);
+    this.draw();
+  }
+
   private draw(): void {
     const progress: Progress = this.model.get("progress");
     this.drawControls(progress);
@@ -85,7 +92,9 @@ export class Monitor {
       };
       fill(this.tabBar, ...tabs(titles, tab, choose));
     }
-    const appearance = { logarithmic: this.logarithmic.checked, smoothing: this.smoothing.valueAsNumber };
+    const isLogarithmic = (chart: Chart) => this.chosenScales.get(tab) ?? chart.logarithmic;
+    const checked = progress.charts.some((chart) => chart.tab === tab && isLogarithmic(chart));
+    Object.assign(this.logarithmic, { name: tab, checked });
     for (const chart of progress.charts) {
       const key = `${chart.tab}/${chart.title}`;
       const plot = this.plots.get(key) ?? new Plot("call");
@@ -94,7 +103,7 @@ export class Monitor {
       plot.node.hidden = chart.tab !== tab;
       if (plot.node.hidden) continue;
       const marks = this.reports.map((report) => ({ call: report.call, node: this.mark(key, report) }));
-      plot.update(chart, appearance, marks);
+      plot.update({ ...chart, logarithmic: isLogarithmic(chart) }, this.smoothing.valueAsNumber, marks);
     }
   }
 
@@ -153,7 +162,7 @@ export class Monitor {
     );
     const columns = element("div", "lg-plots", text, report.states && this.statePlot.node);
     fill(this.reportPanel, columns, inspector?.node);
-    if (report.states) this.statePlot.update(report.states, { logarithmic: false, smoothing: 0 }, []);
+    if (report.states) this.statePlot.update(report.states, 0, []);
     inspector?.goTo(report.item!);
   }
 }

@@ -11,11 +11,6 @@ const INK = "#8690a0";
 const GRID = { stroke: "#8690a026", width: 1 };
 const HEIGHT = 210;
 
-export interface Appearance {
-  logarithmic: boolean;
-  smoothing: number;
-}
-
 export interface Mark {
   call: number;
   node: HTMLElement;
@@ -36,10 +31,10 @@ export class Plot {
     this.node.ondblclick = () => (this.zoomed = false);
   }
 
-  update(chart: Chart, appearance: Appearance, marks: Mark[]): void {
-    const logarithmic = appearance.logarithmic || chart.logarithmic;
-    const data = columns(chart, { ...appearance, logarithmic });
-    const smoothed = appearance.smoothing > 0;
+  update(chart: Chart, smoothing: number, marks: Mark[]): void {
+    const { logarithmic } = chart;
+    const data = columns(chart, smoothing);
+    const smoothed = smoothing > 0;
     const layout = JSON.stringify([logarithmic, smoothed, chart.lines.map((line) => line.label)]);
     this.marks = marks;
     fill(this.markLayer, ...marks.map((mark) => mark.node));
@@ -52,7 +47,7 @@ export class Plot {
     this.layout = layout;
     this.zoomed = false;
     fill(this.node, element("figcaption", "", chart.title));
-    this.plot = new uPlot(this.options(chart, logarithmic, smoothed), data, this.node);
+    this.plot = new uPlot(this.options(chart, smoothed), data, this.node);
     this.plot.over.append(this.markLayer);
   }
 
@@ -64,7 +59,8 @@ export class Plot {
     return { width: this.node.clientWidth || 400, height: HEIGHT };
   }
 
-  private options(chart: Chart, logarithmic: boolean, smoothed: boolean): uPlot.Options {
+  private options(chart: Chart, smoothed: boolean): uPlot.Options {
+    const { logarithmic } = chart;
     const series: uPlot.Series[] = [
       { label: this.abscissa, value: (plot, call) => call ?? plot.data[0].at(-1) ?? "" },
     ];
@@ -144,7 +140,7 @@ function smooth(values: number[], weight: number): number[] {
 }
 
 /** The logarithm is taken here: uPlot's own puts a tick at every decade, and a diverging run spans hundreds. */
-function columns({ lines, threshold }: Chart, { logarithmic, smoothing }: Appearance): uPlot.AlignedData {
+function columns({ lines, threshold, logarithmic }: Chart, smoothing: number): uPlot.AlignedData {
   const scaled = (values: number[]): Column =>
     values
       .map((value) => (logarithmic ? Math.log10(value) : value))

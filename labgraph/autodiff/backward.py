@@ -30,8 +30,16 @@ def dependents(nodes: Iterable[Node], sources: Iterable[Variable]) -> set[Variab
     active = {source for source in sources if source.type.is_float}
     for node in nodes:
         if not active.isdisjoint(node.inputs) and not getattr(node.op, "stops_gradient", False):
-            active.update(output for output in node.outputs if output.type.is_float)
+            active.update(output for output in _affected(node, active) if output.type.is_float)
     return active
+
+
+def _affected(node: Node, active: set[Variable]) -> Sequence[Variable]:
+    """All outputs, unless the operation has Theano's table of which inputs reach which."""
+    if not hasattr(node.op, "connection_pattern"):
+        return node.outputs
+    rows = [row for x, row in zip(node.inputs, node.op.connection_pattern(node), strict=True) if x in active]
+    return [output for output in node.outputs if any(row[output.index] for row in rows)]
 
 
 def backpropagate(

@@ -14,6 +14,10 @@ from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.promotion import Precision, convert, promote
 
 
+class BranchError(GraphError, TypeError):
+    """The branches of a conditional have different ranks."""
+
+
 @dataclass(frozen=True)
 class IfElse(Op):
     """`(condition, *then, *otherwise)`, with `count` values in each branch, of which one is computed."""
@@ -68,7 +72,7 @@ def ifelse(condition: Value, then_branch: Any, else_branch: Any, name: str | Non
     pairs = [promote(first, second) for first, second in zip(then, otherwise, strict=True)]
     for first, second in pairs:
         if first.ndim != second.ndim:
-            raise GraphError(
+            raise BranchError(
                 f"the branches of ifelse differ in rank: {describe(first)} and {describe(second)}",
                 fix="give both the same axes, as T.zeros_like(x) does in place of 0",
             )

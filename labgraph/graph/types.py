@@ -50,6 +50,13 @@ class TensorType(NamedTuple):
         """A new input of this type."""
         return self(name)
 
+    def filter(self, data: Any, strict: bool = False, allow_downcast: bool | None = None) -> Array:
+        """A value as an array of this dtype and rank."""
+        array = np.asarray(data, self.dtype)
+        if array.ndim != self.ndim or (strict and array is not data):
+            raise TypeError(f"expected {self}, not {np.asarray(data).dtype} {format_shape(array.shape)}")
+        return array
+
     def clone(self, dtype: str | None = None, broadcastable: Sequence[bool] | None = None) -> TensorType:
         """This type with another dtype, or with other axes of length 1."""
         shape = self.shape if broadcastable is None else tuple(1 if one else None for one in broadcastable)

@@ -17,7 +17,7 @@ from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.source import source_of
 from labgraph.graph.traversal import leaves, placeholder, substitute
-from labgraph.graph.types import Array
+from labgraph.graph.types import DTYPES, Array
 from labgraph.tensor.elementwise import Cast
 from labgraph.tensor.inputs import as_variable, settle
 from labgraph.tensor.shared import Shared
@@ -126,6 +126,10 @@ def _check_inputs(inputs: Sequence[Variable]) -> None:
             raise GraphError(
                 f"{_called(variable)} already has a value, so it cannot be an input. Leave it out, "
                 "or put an input in its place with givens="
+            )
+        if variable.type.dtype not in DTYPES:
+            raise GraphError(
+                f"{_called(variable)} is {variable.type.dtype}, a dtype that labgraph does not have"
             )
         if variable in seen:
             raise GraphError(f"{_called(variable)} is listed twice among the inputs")

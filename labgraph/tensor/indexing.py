@@ -41,6 +41,10 @@ from labgraph.tensor.slicing import on_axis, take_block, write_block
 ALL = slice(None)
 
 
+class FloatIndexError(IndexError, TypeError):
+    """An index holds floats, which NumPy reports as the one kind of error and Theano as the other."""
+
+
 class Selection(Unsaved):
     """What `source[key]` selects: a block, new axes, and then the elements that index arrays name."""
 
@@ -50,7 +54,7 @@ class Selection(Unsaved):
         self.layout: list[int | str] = []  # the block's axes, and "x" for each new one
         self.arrays: dict[int, Variable] = {}  # index arrays, by their place in the layout
         self.stepped: dict[int, Variable] = {}  # the positions in each slice whose step is symbolic
-        parts = [_as_part(part) for part in (key if isinstance(key, tuple) else (key,))]
+        parts = [_as_part(part) for part in (key if _has_parts(key) else (key,))]
         used = [part for part in parts if not _is_whole(part) and part is not ...]
         self.mask = parts[0] if len(used) == 1 and _is_mask(parts[0]) else None
         # Beside index arrays an integer counts as one of them, and they stay in place only if adjacent.
@@ -135,6 +139,13 @@ class Selection(Unsaved):
         return write_block(source, self.block, y, accumulate)
 
 
+def _has_parts(key: Any) -> bool:
+    """A list that holds a slice can be no index array, so it stands for a tuple, as it once did in NumPy."""
+    if isinstance(key, list):
+        return any(part is None or part is ... or isinstance(part, slice) for part in key)
+    return isinstance(key, tuple)
+
+
 def _is_whole(part: Any) -> bool:
     return isinstance(part, slice) and part.start is None and part.stop is None and part.step is None
 
@@ -157,7 +168,7 @@ def _as_part(part: Any) -> Any:
         return int(part)
     index = as_variable(np.zeros(0, "int64") if isinstance(part, list | tuple) and not part else part)
     if index.type.is_float:
-        raise IndexError(f"an index must be an integer or a mask, not {index.dtype}: use .astype('int64')")
+        raise FloatIndexError(f"an index must be an integer or a mask, not {index.dtype}: use .astype('int64')")
     return index
 
 

@@ -112,7 +112,9 @@ def _prepared(rank: int, x: Variable, size: Any, stride: Any, padding: Any) -> t
     return op, margins
 
 
-def _max_pool(rank: int) -> Callable[..., Variable]:
+def max_pooling(rank: int) -> Callable[..., Variable]:
+    """The function that takes maxima over that many axes."""
+
     def pool(x: Value, size: Any, stride: Any = None, padding: Any = "valid") -> Variable:
         """The largest element of each window over the last axes. `stride` defaults to `size`."""
         x = as_variable(x)
@@ -123,7 +125,9 @@ def _max_pool(rank: int) -> Callable[..., Variable]:
     return pool
 
 
-def _mean_pool(rank: int) -> Callable[..., Variable]:
+def mean_pooling(rank: int) -> Callable[..., Variable]:
+    """The function that takes means over that many axes."""
+
     def pool(
         x: Value, size: Any, stride: Any = None, padding: Any = "valid", include_padding: bool = False
     ) -> Variable:
@@ -139,8 +143,8 @@ def _mean_pool(rank: int) -> Callable[..., Variable]:
     return pool
 
 
-max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
-mean_pool1d, mean_pool2d, mean_pool3d = map(_mean_pool, (1, 2, 3))
+max_pool1d, max_pool2d, max_pool3d = map(max_pooling, (1, 2, 3))
+mean_pool1d, mean_pool2d, mean_pool3d = map(mean_pooling, (1, 2, 3))
 
 
 def upsample2d(x: Value, size: Any = 2) -> Variable:

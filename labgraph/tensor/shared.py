@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,14 @@ from labgraph.graph.settings import config
 from labgraph.graph.traversal import leaves
 from labgraph.graph.types import Array, TensorType
 from labgraph.tensor.inputs import Value, describe, dtype_name, is_python_data, to_array
+
+
+class Container(NamedTuple):
+    """Theano's three ways to a shared variable's array."""
+
+    storage: tuple[Array]
+    data: Array
+    value: Array
 
 
 class Shared(Variable):
@@ -33,6 +41,12 @@ class Shared(Variable):
         """A NumPy copy of the value. Theano's two flags are accepted, and change nothing."""
         value = self.value
         return value.copy() if isinstance(value, np.ndarray) else value.get()
+
+    @property
+    def container(self) -> Container:
+        """The value where Theano kept it, for programs that look at it there. It cannot be written."""
+        value = self.value if isinstance(self.value, np.ndarray) else self.get_value()
+        return Container((value,), value, value)
 
     def set_value(self, value: Value, borrow: bool = False) -> None:
         """Replace the value with a copy of another of the same rank. The dtype stays."""

@@ -97,9 +97,11 @@ def top_k(x: Value, k: Value, axis: int = -1) -> tuple[Variable, Variable]:
     return take_along_axis(x, order, axis), order
 
 
-def searchsorted(x: Value, values: Value, side: Literal["left", "right"] = "left") -> Variable:
-    """For each value, the position in the sorted vector `x` at which inserting it keeps the order."""
-    x, values = promote(x, values)
+def searchsorted(
+    x: Value, values: Value, side: Literal["left", "right"] = "left", sorter: Value = None
+) -> Variable:
+    """For each value, where inserting it keeps the vector `x` in order. `x` is sorted, or `x[sorter]` is."""
+    x, values = promote(x if sorter is None else as_variable(x)[sorter], values)
     if x.ndim != 1 or side not in ("left", "right"):
         raise ValueError(
             f"searchsorted needs a vector and side 'left' or 'right', not {describe(x)} and {side!r}"

@@ -12,6 +12,11 @@ def exc_message(error: BaseException) -> Any:
     return error.args[0]
 
 
+def python_int_bitwidth() -> int:
+    """The bits in the integer dtype that a Python integer becomes."""
+    return 64
+
+
 def cmp(first: Any, second: Any) -> int:
     """Python 2's three-way comparison."""
     return int(first > second) - int(first < second)

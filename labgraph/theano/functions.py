@@ -19,7 +19,7 @@ from labgraph.graph.traversal import leaves, substitute
 from labgraph.runtime.arguments import ArgumentError
 from labgraph.runtime.definition import as_pairs
 from labgraph.tensor.shared import Shared
-from labgraph.theano.graphs import FunctionGraph
+from labgraph.theano.graphs import FunctionGraph, not_as_in_theano, without_gradient_marks
 from labgraph.theano.modes import core_mode, get_mode
 from labgraph.theano.settings import config
 
@@ -161,10 +161,21 @@ class Function(runtime.Function):
         """`f.value[name]` is `f[name]`."""
         return self
 
+    @property
+    def container(self) -> dict[Any, Shared]:
+        """The storage of each input that has an update, which another function's `In` may take as its value."""
+        pairs = enumerate(zip(self._variables, self._slots, strict=True))
+        return {
+            key: slot.state
+            for n, (x, slot) in pairs
+            for key in (n, x, self._name(n))
+            if slot.state is not None
+        }
+
     @cached_property
     def maker(self) -> SimpleNamespace:
         """`maker.fgraph` is the graph as it was written, since the compiled one has no Theano operations."""
-        graph = FunctionGraph(self.definition.leaves, self.definition.results)
+        graph = FunctionGraph(self.definition.leaves, without_gradient_marks(self.definition.results))
         inputs = [In(variable, update=self.updates.get(variable)) for variable in graph.inputs]
         outputs = list(map(Out, self.outputs))
         return SimpleNamespace(
@@ -303,6 +314,8 @@ def _report_unused(made: runtime.Function, policy: str) -> None:
     if policy not in ("raise", "warn", "ignore"):
         raise ValueError(f"on_unused_input is 'raise', 'warn' or 'ignore', not {policy!r}")
     if policy == "ignore":
+        return
+    if not_as_in_theano(made.definition.results):
         return
     used = set(leaves(made.definition.results))
     unused = [f"'{made.input_names[position]}'" for position, x in enumerate(made.inputs) if x not in used]

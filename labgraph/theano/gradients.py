@@ -24,6 +24,7 @@ from labgraph.tensor.creation import zeros_like
 from labgraph.tensor.inputs import Value, as_variable, settle
 from labgraph.tensor.promotion import Cast, as_float
 from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
+from labgraph.theano.graphs import ancestors
 from labgraph.theano.protocol import connected
 
 
@@ -90,8 +91,9 @@ def grad(
     constants = as_variables(() if consider_constant is None else consider_constant, "consider_constant")
     seeds = _seeds(cost, known_grads or {})
     outputs = [*seeds, *([] if cost is None or cost in (known_grads or ()) else [as_variable(cost)])]
-    used = connected(outputs, set())
-    _report_unused([x for x in targets if x not in used], disconnected_inputs)
+    used = connected(outputs)
+    unused = [x for x in targets if x not in used]
+    _report_unused([] if unused and _has_gradients(outputs) else unused, disconnected_inputs)
     has_cost = len(outputs) > len(seeds)
     try:
         results = _gradients(cost if has_cost else None, seeds, targets, constants)
@@ -108,8 +110,8 @@ def grad(
                 result.name = f"(d{cost.declared_name}/d{x.declared_name})"
     if return_disconnected == "zero":
         return arranged_like(wrt, results)
-    unused = None if return_disconnected == "None" else DisconnectedType()()
-    return arranged_like(wrt, [g if x in used else unused for x, g in zip(targets, results, strict=True)])
+    absent = None if return_disconnected == "None" else DisconnectedType()()
+    return arranged_like(wrt, [g if x in used else absent for x, g in zip(targets, results, strict=True)])
 
 
 def _seeds(cost: Any, known_grads: Mapping[Variable, Any]) -> dict[Variable, Any]:
@@ -120,6 +122,11 @@ def _seeds(cost: Any, known_grads: Mapping[Variable, Any]) -> dict[Variable, Any
         if isinstance(kind, NullType):
             raise NullTypeGradError(kind.why_null)
     return {x: g for x, g in known_grads.items() if not isinstance(kinds[x], DisconnectedType)}
+
+
+def _has_gradients(outputs: Sequence[Variable]) -> bool:
+    """A derivative may lose a variable that Theano's kept, so that one of it is zero here but no error."""
+    return any(x.origin.phase == "backward" for x in ancestors(outputs))
 
 
 def _report_unused(unused: Sequence[Variable], policy: Any) -> None:
@@ -178,7 +185,7 @@ def Rop(
     outputs, targets = as_variables(f, "f"), [x for x, _ in pairs]
     results = autodiff.jvp(list(map(as_float, outputs)), targets, [point for _, point in pairs], "ignore")
     for position, output in enumerate(outputs):
-        if connected([output], set()).isdisjoint(as_variables(wrt, "wrt")):
+        if connected([output]).isdisjoint(as_variables(wrt, "wrt")) and not _has_gradients([output]):
             message = f"{output.name or f'f[{position}]'} uses none of wrt"
             if disconnected_outputs == "raise":
                 raise DisconnectedInputError(message, fix='pass disconnected_outputs="ignore" for zeros')

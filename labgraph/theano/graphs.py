@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from labgraph.autodiff.derivatives import arranged_like, as_variables
+from labgraph.autodiff.overrides import CustomGradient, StopGradient
 from labgraph.graph.errors import GraphError, MissingInputError
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
-from labgraph.graph.traversal import leaves, rebuild, substitute, toposort
+from labgraph.graph.traversal import leaves, reapply, rebuild, substitute, toposort
 from labgraph.runtime.definition import as_pairs, fitted
 from labgraph.tensor.inputs import Value, as_variable
+from labgraph.tensor.lengths import is_shape_vector
 from labgraph.tensor.shared import Shared
 
 Variables = Sequence[Variable]
@@ -158,6 +160,30 @@ def is_same_graph(var1: Variable, var2: Variable, givens: Any = None, debug: boo
     """Whether two variables are computed alike, once the givens are put in."""
     first, second = clone([var1, var2], givens, strict=False)
     return equal_computations([first], [second])
+
+
+def not_as_in_theano(outputs: Variables) -> bool:
+    """Whether Theano's graph for these results could read more variables than ours does.
+
+    Its gradients keep the whole cost, its loops their unused arguments, and its shapes their tensor. What
+    looks unused in such a graph was no error there, and so must be none here.
+    """
+    if any(y.type.dtype == "int64" and (y.known is not None or is_shape_vector(y)) for y in outputs):
+        return True
+    return any(
+        x.origin.phase == "backward" or (x.owner and x.owner.op.inner_outputs) for x in ancestors(outputs)
+    )
+
+
+def without_gradient_marks(outputs: Variables) -> list[Variable]:
+    """The outputs without the operations that only steer derivatives."""
+
+    def visit(node: Node, operands: Variables) -> Variables:
+        is_mark = isinstance(node.op, StopGradient | CustomGradient)
+        return operands[: len(node.outputs)] if is_mark else reapply(node, operands)
+
+    copies = rebuild(outputs, {}, visit)
+    return [copies.get(output, output) for output in outputs]
 
 
 class FunctionGraph:

@@ -12,7 +12,7 @@ NOT_EXPORTED = ("Any", "INPUT_MAKERS", "import_module")
 
 _TYPES = " ".join(
     prefix + kind
-    for prefix in "bwilfd"
+    for prefix in "bwilfdcz"
     for kind in ("scalar", "vector", "matrix", "row", "col", *(f"tensor{rank}" for rank in range(3, 8)))
 )
 _CONVOLUTION_CLASSES = " ".join(
@@ -36,15 +36,19 @@ _CORE: dict[str, dict[str, str]] = {
         "labgraph.graph.nodes": "Variable Constant",
         "labgraph.graph.types": "Type=TensorType",
         "labgraph.tensor": "dot sparse_grad=as_variable",
-        "labgraph.tensor.python_op": "as_op",
+        ".tensors": "as_op",
     },
     "version": {".settings": "version full_version=version short_version=version"},
-    "configdefaults": {".settings": "config"},
+    "configdefaults": {
+        ".settings": "config",
+        ".compatibility": "python_int_bitwidth local_bitwidth=python_int_bitwidth",
+    },
     "configparser": {".settings": "config change_flags"},
     "compat": {
         ".compatibility": "PY3 exc_message cmp",
         "builtins": "izip=zip imap=map ifilter=filter",
         "collections": "OrderedDict defaultdict deque",
+        "io": "BytesIO",
         "itertools": "izip_longest=zip_longest",
     },
     "compat.python2x": {"collections": "OrderedDict defaultdict deque", "builtins": "all any"},
@@ -68,7 +72,11 @@ _CORE: dict[str, dict[str, str]] = {
         "labgraph.control": "jacobian hessian",
         "labgraph.runtime.gradient_check": "GradientError",
     },
-    "scalar": {".variables": "upcast", "labgraph.tensor": "as_scalar=as_variable"},
+    "scalar": {
+        ".variables": "upcast constant float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64",
+        "labgraph.tensor": """as_scalar=as_variable add sub mul true_div pow neg abs_ sqr sqrt exp log tanh
+            maximum minimum switch""",
+    },
     "scalar.basic": {ALSO: "theano.scalar"},
     "scalar.sharedvar": {".variables": "shared", "labgraph.tensor.shared": "ScalarSharedVariable=Shared"},
 }
@@ -92,8 +100,8 @@ _GRAPHS: dict[str, dict[str, str]] = {
     "gof.null_type": {".absent": "NullType null_type"},
     "gof.fg": {".graphs": "FunctionGraph", "labgraph.graph.errors": "MissingInputError"},
     "gof.graph": {
-        ".graphs": """ancestors inputs io_toposort general_toposort variables orphans variables_and_orphans ops
-            list_of_nodes=io_toposort is_in_ancestors clone=clone_graph clone_get_equiv is_same_graph""",
+        ".graphs": """ancestors inputs io_toposort general_toposort variables orphans variables_and_orphans
+            ops list_of_nodes=io_toposort is_in_ancestors clone=clone_graph clone_get_equiv is_same_graph""",
         ".protocol": "Apply",
         "labgraph.graph.nodes": "Variable Constant",
     },
@@ -119,16 +127,17 @@ _GRAPHS: dict[str, dict[str, str]] = {
     "compile.builders": {".graphs": "OpFromGraph"},
     "compile.ops": {
         "labgraph.tensor": "shape specify_shape view_op=copy deep_copy_op=copy",
-        "labgraph.tensor.python_op": "as_op",
-        "labgraph.tensor.shapes": "Shape_i=Length SpecifyShape",
+        ".tensors": "as_op",
+        ".classes": "Shape_i SpecifyShape DeepCopyOp ViewOp",
     },
 }
 
 _TENSORS: dict[str, dict[str, str]] = {
     "tensor": {
         ALSO: "theano.tensor.basic theano.tensor.subtensor theano.tensor.elemwise theano.tensor.sort",
-        ".tensors": "bincount fill_diagonal fill_diagonal_offset=fill_diagonal unravel_index",
-        ".variables": "_shared=shared",
+        ".tensors": "bincount fill_diagonal fill_diagonal_offset unravel_index",
+        ".variables": "_shared=shared NoneConst",
+        ".classes": "DiffOp",
         ".gradients": "grad Rop Lop",
         ".differences": "verify_grad numeric_grad",
         "labgraph.autodiff": "consider_constant=stop_gradient",
@@ -138,11 +147,13 @@ _TENSORS: dict[str, dict[str, str]] = {
         "labgraph.tensor": "*",
         ".tensors": """sum prod mean var std zeros_like ones_like concatenate reshape split tri shape_padleft
             shape_padright flatten round iround round_half_away_from_zero stack horizontal_stack
-            vertical_stack second fill=second ceil_intdiv tri_gamma is_flat cov DimShuffle""",
-        ".variables": f"""{_TYPES} TensorType TensorVariable tensor constant as_tensor_variable
-            as_tensor=as_tensor_variable unbroadcast patternbroadcast get_scalar_constant_value
-            extract_constant get_vector_length NotScalarConstantError all_dtypes float_dtypes
-            continuous_dtypes int_dtypes uint_dtypes integer_dtypes discrete_dtypes complex_dtypes""",
+            vertical_stack second fill=second ceil_intdiv tri_gamma is_flat cov _allclose=allclose""",
+        ".variables": f"""{_TYPES} TensorType Tensor=TensorType TensorVariable tensor constant
+            as_tensor_variable as_tensor=as_tensor_variable unbroadcast patternbroadcast
+            get_scalar_constant_value extract_constant get_vector_length NotScalarConstantError all_dtypes
+            float_dtypes continuous_dtypes int_dtypes uint_dtypes integer_dtypes discrete_dtypes
+            complex_dtypes""",
+        ".classes": "DimShuffle Elemwise Join Dot Alloc Reshape SpecifyShape ExtractDiag AllocDiag",
         ".protocol": "Op Apply",
         ".settings": "config",
         "labgraph.graph.nodes": "Variable Constant TensorConstant=Constant",
@@ -151,50 +162,51 @@ _TENSORS: dict[str, dict[str, str]] = {
             div_proxy=divide mod_check=remainder real=positive conj=positive""",
         "labgraph.tensor.inputs": """stacklists=as_variable tensor_from_scalar=as_variable
             scalar_from_tensor=as_variable""",
-        "labgraph.tensor.joins": "Join=Concatenate",
-        "labgraph.tensor.products": "Dot=Contract",
-        "labgraph.tensor.shapes": "Alloc=BroadcastTo Reshape SpecifyShape",
         "builtins": "AsTensorError=TypeError ShapeError=NotImplementedError",
     },
     "tensor.type": {".variables": "TensorType"},
+    "tensor.type_other": {".variables": "NoneConst"},
     "tensor.var": {".variables": "TensorVariable", "labgraph.graph.nodes": "TensorConstant=Constant"},
     "tensor.sharedvar": {
         ".variables": "tensor_constructor=shared scalar_constructor=shared",
-        "labgraph.tensor.shared": "SharedVariable=Shared TensorSharedVariable=Shared ScalarSharedVariable=Shared",
+        "labgraph.tensor.shared": """SharedVariable=Shared TensorSharedVariable=Shared
+            ScalarSharedVariable=Shared""",
     },
-    "tensor.elemwise": {
-        ".tensors": "DimShuffle",
-        "labgraph.tensor.elementwise": "Elemwise=Elementwise",
-        "labgraph.tensor.reductions": "CAReduce=Reduce",
-    },
+    "tensor.elemwise": {".classes": "DimShuffle Elemwise", "labgraph.tensor.reductions": "CAReduce=Reduce"},
     "tensor.subtensor": {
-        ".tensors": """set_subtensor inc_subtensor advanced_subtensor1 advanced_inc_subtensor1
-            advanced_set_subtensor1""",
+        ".tensors": """set_subtensor inc_subtensor advanced_subtensor advanced_inc_subtensor
+            advanced_set_subtensor advanced_subtensor1=advanced_subtensor
+            advanced_inc_subtensor1=advanced_inc_subtensor advanced_set_subtensor1=advanced_set_subtensor
+            get_canonical_form_slice""",
+        ".classes": """Subtensor AdvancedSubtensor AdvancedSubtensor1=AdvancedSubtensor
+            AdvancedBooleanSubtensor=AdvancedSubtensor AdvancedIncSubtensor
+            AdvancedIncSubtensor1=AdvancedIncSubtensor AdvancedBooleanIncSubtensor=AdvancedIncSubtensor""",
         "labgraph.tensor": "take",
-        "labgraph.tensor.slicing": "Subtensor=Slice IncSubtensor=SetSlice",
-        "labgraph.tensor.gathering": """AdvancedSubtensor=Gather AdvancedSubtensor1=Gather
-            AdvancedBooleanSubtensor=Gather AdvancedIncSubtensor=Scatter AdvancedIncSubtensor1=Scatter
-            AdvancedBooleanIncSubtensor=Scatter""",
+        "labgraph.tensor.slicing": "IncSubtensor=SetSlice",
         "builtins": "AdvancedIndexingError=IndexError",
     },
-    "tensor.opt": {
-        ".text": "Assert assert_op assert_=assert_op",
-        "labgraph.tensor.shapes": "Shape_i=Length MakeVector",
-    },
+    "tensor.opt": {".text": "Assert assert_op assert_=assert_op", ".classes": "Shape_i MakeVector"},
     "tensor.sort": {".tensors": "sort argsort topk argtopk topk_and_argtopk"},
     "tensor.xlogx": {".tensors": "xlogx", "labgraph.tensor": "xlogy0=xlogy"},
     "tensor.extra_ops": {
-        ".tensors": """bincount searchsorted to_one_hot Unique fill_diagonal fill_diagonal_offset=fill_diagonal
+        ".tensors": """bincount searchsorted to_one_hot fill_diagonal fill_diagonal_offset
             unravel_index""",
-        "labgraph.tensor": "cumsum cumprod diff squeeze compress repeat bartlett ravel_multi_index cpu_contiguous=copy",
+        ".classes": """Unique SearchsortedOp CumOp DiffOp RepeatOp Bartlett CpuContiguous FillDiagonal
+            FillDiagonalOffset=FillDiagonal""",
+        "labgraph.tensor": """cumsum cumprod diff squeeze compress repeat bartlett ravel_multi_index
+            cpu_contiguous=copy""",
     },
     "tensor.nlinalg": {
-        ".matrices": "matrix_dot norm MatrixInverse MatrixPinv Det Eigh SVD lstsq",
-        "labgraph.tensor.linalg": "matrix_inverse=inv pinv det eig eigh qr svd matrix_power trace tensorinv tensorsolve",
+        ".matrices": "matrix_dot norm",
+        ".classes": "MatrixInverse MatrixPinv Det Eigh SVD lstsq TensorInv TensorSolve ExtractDiag AllocDiag",
+        "labgraph.tensor.linalg": """matrix_inverse=inv pinv det eig eigh qr svd matrix_power trace tensorinv
+            tensorsolve""",
         "labgraph.tensor": "diag extract_diag=diagonal alloc_diag=diag",
     },
     "tensor.slinalg": {
-        ".matrices": "cholesky Cholesky eigvalsh Solve solve solve_symmetric=solve solve_lower_triangular solve_upper_triangular Expm",
+        ".matrices": """cholesky eigvalsh Solve solve solve_symmetric=solve solve_lower_triangular
+            solve_upper_triangular""",
+        ".classes": "Cholesky Expm",
         "labgraph.tensor.linalg": "kron expm",
     },
     "tensor.shared_randomstreams": {".streams": "RandomStreams"},
@@ -216,18 +228,24 @@ _NETWORKS: dict[str, dict[str, str]] = {
         "labgraph.tensor.nnet": """relu elu selu softsign binary_crossentropy confusion_matrix sigmoid softplus
             softmax_graph=softmax""",
         ".networks": """softmax softmax_op=softmax logsoftmax logsoftmax_op=logsoftmax softmax_with_bias
-            categorical_crossentropy crossentropy_categorical_1hot=categorical_crossentropy
-            sigmoid_binary_crossentropy h_softmax crossentropy_softmax_1hot crossentropy_softmax_1hot_with_bias
+            softmax_grad categorical_crossentropy crossentropy_categorical_1hot=categorical_crossentropy
+            sigmoid_binary_crossentropy h_softmax crossentropy_softmax_1hot
+            crossentropy_softmax_1hot_with_bias crossentropy_softmax_1hot_with_bias_dx
             crossentropy_softmax_argmax_1hot_with_bias crossentropy_softmax_max_and_argmax_1hot
-            crossentropy_softmax_max_and_argmax_1hot_with_bias prepend_scalar_to_each_row prepend_0_to_each_row
-            prepend_1_to_each_row Prepend_scalar_constant_to_each_row""",
-        "labgraph.tensor.exponentials": "Softmax LogSoftmax",
+            crossentropy_softmax_max_and_argmax_1hot_with_bias prepend_scalar_to_each_row
+            prepend_0_to_each_row prepend_1_to_each_row Prepend_scalar_constant_to_each_row""",
+        ".classes": """Softmax LogSoftmax SoftmaxWithBias SoftmaxGrad CrossentropyCategorical1Hot
+            CrossentropySoftmaxArgmax1HotWithBias CrossentropySoftmax1HotWithBiasDx
+            Prepend_scalar_to_each_row""",
     },
     "tensor.nnet.sigm": {"labgraph.tensor.nnet": "sigmoid softplus hard_sigmoid ultra_fast_sigmoid=sigmoid"},
-    "tensor.nnet.bn": {".networks": "batch_normalization batch_normalization_train batch_normalization_test"},
+    "tensor.nnet.bn": {
+        ".networks": "batch_normalization batch_normalization_train batch_normalization_test",
+        ".classes": "AbstractBatchNormTrain AbstractBatchNormInference AbstractBatchNormTrainGrad",
+    },
     "tensor.nnet.conv": {".convolutions": "conv2d"},
     "tensor.nnet.conv3d2d": {".convolutions": "conv3d=time_major_conv3d"},
-    "tensor.nnet.neighbours": {".pools": "images2neibs neibs2images"},
+    "tensor.nnet.neighbours": {".pools": "images2neibs neibs2images", ".classes": "Images2Neibs"},
     "tensor.nnet.abstract_conv": {
         ".convolutions": f"""{_CONVOLUTION_CLASSES} conv2d=convolve conv3d=convolve causal_conv1d
             conv2d_grad_wrt_inputs=grad_wrt_inputs conv3d_grad_wrt_inputs=grad_wrt_inputs

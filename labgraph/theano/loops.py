@@ -45,6 +45,16 @@ class OrderedUpdates(OrderedDict[Any, Any]):
         return OrderedUpdates(other) + self
 
 
+def _known_keys(entries: Any) -> list[Any]:
+    """The entries without `inplace`, which Theano once read, and later ignored."""
+    return [
+        {name: value for name, value in entry.items() if name != "inplace"}
+        if isinstance(entry, Mapping)
+        else entry
+        for entry in as_list(entries)
+    ]
+
+
 def _step_count(sequences: Any, n_steps: Value) -> Value:
     number = n_steps.known if isinstance(n_steps, Variable) else n_steps
     if n_steps is not None and not (isinstance(number, float) and not math.isfinite(number)):
@@ -92,6 +102,7 @@ def scan(
     **options: Any,
 ) -> tuple[Any, OrderedUpdates]:
     """`lg.scan`. The step runs in the mode of its function, whatever `mode` says."""
+    sequences, outputs_info = _known_keys(sequences), _known_keys(outputs_info)
     outputs, updates = control.scan(
         _with_test_values(fn, sequences, outputs_info),
         sequences,

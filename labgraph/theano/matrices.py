@@ -11,11 +11,6 @@ from labgraph.tensor import linalg
 from labgraph.tensor.inputs import Value
 
 
-def _maker(function: Any) -> Any:
-    """Theano makes an operation first, and applies it after: `MatrixInverse()(x)`."""
-    return lambda *options, **keywords: lambda *operands: function(*operands, *options, **keywords)
-
-
 def matrix_dot(*matrices: Value) -> Variable:
     """The product of several matrices."""
     return linalg.multi_dot(matrices) if len(matrices) > 1 else T.as_variable(matrices[0])
@@ -56,5 +51,3 @@ class Solve:
 solve, solve_lower_triangular, solve_upper_triangular = map(
     Solve, ("general", "lower_triangular", "upper_triangular")
 )
-MatrixInverse, MatrixPinv, Det, Eigh = map(_maker, (linalg.inv, linalg.pinv, linalg.det, linalg.eigh))
-SVD, Cholesky, Expm, lstsq = map(_maker, (linalg.svd, cholesky, linalg.expm, linalg.lstsq))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import labgraph.tensor as T
+from labgraph.autodiff import grad
 from labgraph.graph.nodes import Variable
 from labgraph.tensor import nnet
 from labgraph.tensor.inputs import Value, describe
@@ -31,6 +32,17 @@ def logsoftmax(c: Value) -> Variable:
 def softmax_with_bias(x: Value, b: Value) -> Variable:
     """`softmax(x + b)`."""
     return softmax(T.add(x, b))
+
+
+def softmax_grad(dy: Value, sm: Value) -> Variable:
+    """The gradient of the logits, from that of their softmax and the softmax itself."""
+    weighted = T.multiply(dy, sm)
+    return weighted - weighted.sum(-1, keepdims=True) * sm
+
+
+def crossentropy_softmax_1hot_with_bias_dx(dy: Value, sm: Variable, y_idx: Value) -> Variable:
+    """The gradient of the logits, from that of each row's cross-entropy, the softmax and the labels."""
+    return T.shape_padright(dy) * (sm - T.one_hot(y_idx, sm.shape[1], sm.dtype))
 
 
 def crossentropy_softmax_argmax_1hot_with_bias(x: Value, b: Value, y_idx: Value) -> list[Variable]:
@@ -133,6 +145,22 @@ def batch_normalization_train(
     if T.ndim(gamma) != x.ndim:
         statistics = [T.squeeze(statistic, chosen) for statistic in statistics]
     return nnet.batch_norm(x, mean, variance, scale, shift, epsilon), *statistics
+
+
+def batch_normalization_grad(
+    x: Variable,
+    dy: Value,
+    scale: Variable,
+    x_mean: Value,
+    x_invstd: Value,
+    epsilon: Value = 1e-4,
+    *,
+    axes: Any,
+) -> list[Variable]:
+    """The gradients of the inputs, the scale and the shift. The statistics are computed again."""
+    operands = [x.copy(), scale.copy(), T.zeros_like(scale)]
+    normalised = batch_normalization_train(operands[0], operands[1], operands[2], axes, epsilon)[0]
+    return list(grad(None, operands, known_grads={normalised: dy}))
 
 
 def batch_normalization_test(

@@ -11,11 +11,10 @@ import labgraph.tensor as T
 from labgraph.autodiff import grad
 from labgraph.graph.nodes import Variable
 from labgraph.tensor.inputs import Value
-from labgraph.tensor.lengths import as_lengths, lengths_of
+from labgraph.tensor.lengths import as_lengths, lengths_of, product
+from labgraph.tensor.pooling import max_pooling, mean_pooling
 from labgraph.tensor.windows import as_steps
 
-_MAXIMA = {1: T.max_pool1d, 2: T.max_pool2d, 3: T.max_pool3d}
-_MEANS = {1: T.mean_pool1d, 2: T.mean_pool2d, 3: T.mean_pool3d}
 _MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 
 
@@ -49,9 +48,9 @@ class Pool:
             axes = zip(lengths_of(x, range(-self.ndim, 0)), sizes, strides, strict=True)
             padding = [(0, _overhang(*axis)) for axis in axes]
         if self.mode == "max":
-            return _MAXIMA[self.ndim](x, sizes, strides, padding)
+            return max_pooling(self.ndim)(x, sizes, strides, padding)
         counts_padding = self.mode == "sum" or (self.mode == "average_inc_pad" and self.ignore_border)
-        mean = _MEANS[self.ndim](x, sizes, strides, padding, counts_padding)
+        mean = mean_pooling(self.ndim)(x, sizes, strides, padding, counts_padding)
         return mean * math.prod(sizes) if self.mode == "sum" else mean
 
     @staticmethod
@@ -80,7 +79,7 @@ def _pool(rank: int) -> Any:
         st: Any = None,
         padding: Any = None,
     ) -> Variable:
-        """Pool over the last axes. `ds`, `st` and `padding` are the older names of `ws`, `stride` and `pad`."""
+        """Pool over the last axes. `ds`, `st` and `padding` are older names of `ws`, `stride` and `pad`."""
         if (ws is None) == (ds is None):
             raise ValueError("pooling needs the size of its windows once, as ws")
         chosen = (new if old is None else old for new, old in ((ws, ds), (stride, st), (pad, padding)))
@@ -120,6 +119,7 @@ def images2neibs(ten4: Value, neib_shape: Any, neib_step: Any = None, mode: str 
 
 def neibs2images(neibs: Value, neib_shape: Any, original_shape: Any, mode: str = "valid") -> Variable:
     """The images from which `images2neibs` took these patches side by side."""
-    images = T.zeros(as_lengths(original_shape, 4), T.as_variable(neibs).dtype)
-    patches = images2neibs(images, neib_shape, mode=mode)
-    return grad(None, images, known_grads={patches: neibs})
+    lengths, patches = as_lengths(original_shape, 4), T.as_variable(neibs)
+    places = T.arange(product(lengths))
+    sources = images2neibs(places.reshape(lengths), neib_shape, mode=mode)
+    return T.set_subtensor(T.zeros_like(places, patches.dtype)[sources], patches).reshape(lengths)

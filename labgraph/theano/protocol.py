@@ -95,6 +95,7 @@ class Adapter(nodes.Op):
     op: Any
     input_types: tuple[TensorType, ...]
     output_types: tuple[TensorType, ...]
+    exact_cotangents = True
 
     @property
     def label(self) -> str:
@@ -217,11 +218,11 @@ class Apply(metaclass=_NodeClass):
         return node
 
 
-def connected(outputs: Sequence[Variable], blocked: set[Variable]) -> set[Variable]:
-    """The variables whose elements affect those of the outputs, by no path through a blocked one."""
+def connected(outputs: Sequence[Variable]) -> set[Variable]:
+    """The variables whose elements affect those of the outputs."""
     found = set(outputs)
-    for node in reversed(toposort(outputs, blocked)):
-        reached = [output in found and output not in blocked for output in node.outputs]
+    for node in reversed(toposort(outputs)):
+        reached = [output in found for output in node.outputs]
         rows = zip(node.inputs, connections(node), strict=True)
         found.update(variable for variable, row in rows if any(map(min, reached, row)))
     return found

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import numpy as np
+
 import labgraph.tensor as T
 from labgraph.graph.nodes import Variable
+from labgraph.tensor import python_op
 from labgraph.tensor.inputs import Value
 
 
 def respelled(function: Callable[..., Any], renamed: dict[str, str], *dropped: str) -> Callable[..., Any]:
-    """A function that also takes Theano's keywords: some under other names, and some that mean nothing here."""
+    """A function that also takes Theano's keywords: some renamed, and some that mean nothing here."""
 
     @wraps(function)
     def spelled(*arguments: Any, **keywords: Any) -> Any:
@@ -40,7 +42,8 @@ sort = respelled(T.sort, {"a": "x"}, "order")
 argsort = respelled(T.argsort, {"a": "x"}, "order")
 to_one_hot = respelled(T.one_hot, {"y": "indices", "nb_class": "depth"})
 unravel_index = respelled(T.unravel_index, {"dims": "shape"})
-fill_diagonal = respelled(T.fill_diagonal, {"a": "x", "val": "value"})
+fill_diagonal_offset = respelled(T.fill_diagonal, {"a": "x", "val": "value"})
+searchsorted = respelled(T.searchsorted, {"v": "values"})
 
 
 def mean(
@@ -109,19 +112,29 @@ def inc_subtensor(
     return (T.set_subtensor if set_instead_of_inc else T.inc_subtensor)(x, y)
 
 
-def advanced_subtensor1(x: Value, rows: Value) -> Variable:
-    """`x[rows]`."""
-    return T.getitem(x, rows)
+def advanced_subtensor(x: Value, *key: Any) -> Variable:
+    """`x[key]`."""
+    return T.getitem(x, key)
 
 
-def advanced_inc_subtensor1(x: Value, y: Value, rows: Value) -> Variable:
-    """`x` with `y` added to some rows."""
-    return T.inc_subtensor(T.getitem(x, rows), y)
+def advanced_inc_subtensor(x: Value, y: Value, *key: Any) -> Variable:
+    """`x` with `y` added at `key`."""
+    return T.inc_subtensor(T.getitem(x, key), y)
 
 
-def advanced_set_subtensor1(x: Value, y: Value, rows: Value) -> Variable:
-    """`x` with some rows set to `y`."""
-    return T.set_subtensor(T.getitem(x, rows), y)
+def advanced_set_subtensor(x: Value, y: Value, *key: Any) -> Variable:
+    """`x` with `y` at `key`."""
+    return T.set_subtensor(T.getitem(x, key), y)
+
+
+def fill_diagonal(a: Value, val: Value) -> Variable:
+    """`a` with a value wherever all its indices are equal."""
+    x = T.as_variable(a)
+    return (
+        T.fill_diagonal(x, val)
+        if x.ndim < 3
+        else advanced_set_subtensor(x, val, *[T.arange(x.shape[0])] * x.ndim)
+    )
 
 
 def second(a: Value, b: Value) -> Variable:
@@ -162,11 +175,6 @@ def bincount(
     return T.bincount(x, weights, 0 if minlength is None else minlength)
 
 
-def searchsorted(x: Value, v: Value, side: Any = "left", sorter: Value = None) -> Variable:
-    """Where values would go in a vector that is sorted, or that `sorter` sorts."""
-    return T.searchsorted(x if sorter is None else T.take(x, sorter), v, side)
-
-
 def topk_and_argtopk(
     x: Value, kth: Value, axis: int | None = -1, sorted: bool = True, idx_dtype: str = "int64"
 ) -> tuple[Variable, Variable]:
@@ -188,29 +196,23 @@ def argtopk(*arguments: Any, **keywords: Any) -> Variable:
     return topk_and_argtopk(*arguments, **keywords)[1]
 
 
-@dataclass(frozen=True)
-class Unique:
-    """Gives the distinct elements of a tensor and, if asked, NumPy's three further results."""
-
-    return_index: bool = False
-    return_inverse: bool = False
-    return_counts: bool = False
-
-    def __call__(self, x: Value) -> Any:
-        wanted = True, self.return_index, self.return_inverse, self.return_counts
-        results = [result for result, want in zip(T.unique_all(T.flatten(x)), wanted, strict=True) if want]
-        return results if len(results) > 1 else results[0]
+def get_canonical_form_slice(theslice: Any, length: Value) -> tuple[Any, Any]:
+    """An ascending slice within the length, and 1 or -1, the direction in which to read what it selects."""
+    if not isinstance(theslice, slice):
+        return T.arange(length)[theslice], 1
+    places, step = T.arange(length)[theslice], T.as_variable(1 if theslice.step is None else theslice.step)
+    first = T.minimum(places[:1].sum(), places[-1:].sum())
+    return slice(first, first + places.size * abs(step), abs(step)), T.sign(step)
 
 
-class _ShuffleClass(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, T.shapes.DimShuffle)
+def allclose(a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
+    """Whether two arrays agree, to a tolerance that suits their dtypes."""
+    is_narrow = any(np.asarray(x).dtype == "float32" for x in (a, b))
+    return np.allclose(
+        a, b, 1e-5 if rtol is None else rtol, (1e-5 if is_narrow else 1e-8) if atol is None else atol
+    )
 
 
-class DimShuffle(metaclass=_ShuffleClass):
-    """Makes labgraph's operation of that name, which needs no pattern of its input."""
-
-    def __new__(
-        cls, input_broadcastable: Sequence[bool], new_order: Sequence[int | str], inplace: bool = True
-    ) -> Any:
-        return T.shapes.DimShuffle(tuple(new_order))
+def as_op(itypes: Any, otypes: Any, infer_shape: Any = None) -> Any:
+    """`lg.as_op`, whose third argument is no gradient here. Shapes are found when the function runs."""
+    return python_op.as_op(itypes=itypes, otypes=otypes)

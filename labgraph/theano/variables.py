@@ -21,6 +21,7 @@ integer_dtypes = [*int_dtypes, *uint_dtypes]
 discrete_dtypes = ["bool", *integer_dtypes]
 all_dtypes = list(types.DTYPES)
 complex_dtypes: list[str] = []
+NoneConst = None
 
 
 class NotScalarConstantError(Exception):
@@ -71,10 +72,15 @@ def tensor(dtype: Any, broadcastable: Sequence[bool], name: str | None = None) -
 def _declared_types() -> dict[str, types.TensorType]:
     """`fvector` and the like are types in Theano, which programs also compare with and pass around."""
     examples = {name: make() for name, make in inputs.INPUT_MAKERS.items() if not name.endswith("s")}
-    return {name: x.type for name, x in examples.items() if not x.dtype_is_default}
+    found = {name: x.type for name, x in examples.items() if not x.dtype_is_default}
+    # Programs list the complex types among the others. A function refuses an input of one.
+    for prefix, dtype in (("c", "complex64"), ("z", "complex128")):
+        found |= {prefix + name: x.type.clone(dtype) for name, x in examples.items() if x.dtype_is_default}
+    return found
 
 
 globals().update(_declared_types())
+globals().update({dtype: types.TensorType(dtype, ()) for dtype in all_dtypes if dtype != "bool"})
 
 
 def constant(x: Value, name: str | None = None, ndim: int | None = None, dtype: Any = None) -> Variable:

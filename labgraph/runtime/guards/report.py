@@ -101,8 +101,8 @@ class Report:
         return vars(replace(self, variable=None, function=None))
 
 
-class NanGuardError(UserError, FloatingPointError):
-    """A guard refused a call. `report` says where the bad value was born."""
+class NanGuardError(UserError, FloatingPointError, AssertionError):
+    """A guard refused a call. `report` says where the bad value was born. Theano's was an AssertionError."""
 
     __module__ = "labgraph"
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from labgraph import control
 from labgraph.graph.errors import GraphError
-from labgraph.graph.nodes import Variable
+from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.traversal import leaves
 from labgraph.graph.types import Array, StaticShape
@@ -82,14 +82,14 @@ class HasWeights:
 
 @dataclass(eq=False)
 class Recipe:
-    """How to fill a weight. A None in `shape` stands for the length of `source` along `axis`."""
+    """How to fill a weight. A None in `shape` stands for the length along `axis` of the layer's inputs."""
 
     weight: Shared
     shape: StaticShape
     initializer: Any
     seed: np.random.SeedSequence
-    source: Variable | None = None
-    axis: int = -1
+    sources: list[Variable]
+    axis: int
 
     def __call__(self, shapes: Shapes) -> None:
         if is_waiting(self.weight):  # or else `set_value` or a checkpoint came first
@@ -104,9 +104,12 @@ class Recipe:
             hook(self.weight)
 
     def _size(self, shapes: Shapes) -> int:
-        assert self.source is not None
-        size_weights([self.source], shapes)
-        size = shape_of(self.source, shapes)[self.axis]
+        def is_given(source: Variable) -> bool:
+            return all(isinstance(leaf, Shared | Constant) or leaf in shapes for leaf in leaves([source]))
+
+        source = next(filter(is_given, self.sources), self.sources[0])
+        size_weights([source], shapes)
+        size = shape_of(source, shapes)[self.axis]
         if not size:
             with inheriting(self.weight.origin):
                 raise GraphError(

@@ -21,7 +21,7 @@ from labgraph.graph.traversal import toposort
 from labgraph.graph.types import FLOATS, StaticShape
 from labgraph.nn.choices import unique
 from labgraph.nn.modes import by_mode
-from labgraph.nn.weights import HasWeights, Recipe, shape_of
+from labgraph.nn.weights import HasWeights, Recipe, is_waiting, shape_of
 from labgraph.tensor.inputs import as_variable, describe, dtype_name
 from labgraph.tensor.shared import Shared
 
@@ -95,7 +95,6 @@ class Layer(HasWeights):
     _own: list[Shared]
     _children: list[Layer]
     _seeds: np.random.SeedSequence | None = None
-    _source: Variable | None = None
     _prefix = ""
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
@@ -189,7 +188,7 @@ class Layer(HasWeights):
         """A new weight. A None in its shape is the input's size, and the value then waits for data."""
         weight = Shared(np.zeros([n or 0 for n in shape], self.dtype or "float32"), self._prefix + name)
         vars(weight).update(trainable=trainable, frozen=not self.trainable)
-        recipe = Recipe(weight, shape, initializer, self.spawn_seed(), self._source, self.feature_axis or 0)
+        recipe = Recipe(weight, shape, initializer, self.spawn_seed(), [], self.feature_axis or 0)
         if None in shape:
             weight.deferred = recipe
         else:
@@ -252,14 +251,18 @@ class Layer(HasWeights):
     def _ensure_built(self, x: Variable) -> None:
         axis = self.features_of(x)
         size = None if axis is None else x.type.shape[axis]
-        if self.built:
-            if None not in (size, self.input_size) and size != self.input_size:
-                raise GraphError(
-                    f"layer '{self.name}' was built for {self.input_size} features, not {describe(x)}"
-                )
-            return
-        if size is None and axis is not None:
-            size = shape_of(x)[axis]
-        self.input_size, self._source, self._own = size, x, []
-        self.build(size)
-        self.built, self._source = True, None
+        if None not in (size, self.input_size) and size != self.input_size:
+            raise GraphError(f"layer '{self.name}' was built for {self.input_size} features, not {describe(x)}")
+        is_open = not self.built or any(map(is_waiting, self._own))
+        if is_open and axis is not None:
+            self.input_size = size or shape_of(x)[axis]
+        if not self.built:
+            self._own = []
+            self.build(self.input_size)
+            self.built = True
+        for recipe in [w.deferred for w in self._own if is_waiting(w)]:
+            assert isinstance(recipe, Recipe)
+            if self.input_size:
+                recipe.fill(self.input_size)
+            else:
+                recipe.sources.append(x)

@@ -63,7 +63,7 @@ def state_chart(report: Report) -> Chart | None:
     """The states of the scan in which a bad value was born, over its steps."""
     lines = [Line(name, np.arange(len(values)), values) for name, values in report.states.items()]
     return (
-        Chart(f"largest magnitude of each state of scan '{report.scan}'", "", lines, True) if lines else None
+        Chart(f"peak of each state of scan '{report.scan}'", "", lines, True) if lines else None
     )
 
 

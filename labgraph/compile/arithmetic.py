@@ -86,18 +86,22 @@ def _folded(function: str, operands: Sequence[Value], dtype: str) -> object:
         return Elementwise(function).definition.reference(*elements)
 
 
+def is_gradient() -> bool:
+    """Whether the value being made belongs to a gradient, whose sums have no order and no signed zeros."""
+    node = context().node
+    return node is not None and node.origin.phase == "backward"
+
+
 def add(first: Value, second: Value) -> Value:
     """A sum that skips the zeros which gradients are padded with, and fuses a product into it.
 
     Fusing here, and nowhere later, makes a value round the same wherever it is recomputed.
     """
-    node = context().node
-    is_gradient = node is not None and node.origin.phase == "backward"
     are_sums = first.kind == second.kind == "reduce" and first.detail.combine == "sum"
-    if is_gradient and are_sums and (first.detail, first.domain) == (second.detail, second.domain):
+    if is_gradient() and are_sums and (first.detail, first.domain) == (second.detail, second.domain):
         return reduce("sum", [add(first.arguments[0], second.arguments[0])], first.detail.axes)
     for one, other in ((first, second), (second, first)):
-        if is_literal(one, 0) and is_gradient:
+        if is_literal(one, 0) and is_gradient():
             return other
         if one.kind == "scatter" and one.detail.accumulate and is_literal(one.arguments[0], 0):
             return scatter(other, one.arguments[1], one.arguments[2:], one.detail)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from labgraph.compile.passes.hoist import hoist_from_steps
+from labgraph.compile.passes.pieces import work_on_pieces
 from labgraph.compile.passes.pushdown import push_views, push_views_into_loops
 from labgraph.compile.passes.reuse import reuse_forward_values
 from labgraph.compile.passes.rows import own_rows
@@ -27,6 +28,7 @@ PASSES: dict[str, Pass] = {
         form_totals,
         drop_dead_carries,
         share_state_stacks,
+        work_on_pieces,
         push_views_into_loops,
         own_rows_first,
         hoist_from_steps,

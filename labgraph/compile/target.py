@@ -32,6 +32,7 @@ class Target:
     With `rows_first`, each part does its own hoisted work. Otherwise that work stays whole, for a library.
     Work is hoisted over as many steps as fill `chunk_size` elements, and at most `longest_chunk`.
     Elementwise work is hoisted only where a step has fewer than `narrow_size` elements of it.
+    Nothing is hoisted from a loop of less than `fewest_steps`.
     """
 
     row_block: Callable[[RowLoop], Length | None]
@@ -39,3 +40,4 @@ class Target:
     chunk_size: int
     longest_chunk: int
     narrow_size: int
+    fewest_steps: int = 8

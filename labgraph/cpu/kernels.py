@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from labgraph.compile.affine import Affine
@@ -30,7 +30,8 @@ class Environment(Protocol):
 class Kernel:
     """Emits one nest into the environment's function."""
 
-    def __init__(self, nest: Nest, environment: Environment) -> None:
+    def __init__(self, nest: Nest, environment: Environment, unrolled: bool = False) -> None:
+        self.unrolled = unrolled
         self.nest, self.environment, self.function = nest, environment, environment.function
         self.scalars = nest.scalars()
         self.axis = len(nest.domain) - 1
@@ -44,10 +45,31 @@ class Kernel:
         if len(self.indices) >= self.axis:
             self._row()
             return
-        with self.function.loop(0, self.environment.length(self.nest.domain[len(self.indices)])) as iteration:
-            self.indices.append(iteration.index)
+
+        def row(index: Integer, carried: list[str]) -> list[str]:
+            self.indices.append(index)
             self.emit()
             self.indices.pop()
+            return carried
+
+        self._repeat(self.environment.length(self.nest.domain[len(self.indices)]), 1, [], row)
+
+    def _repeat(
+        self,
+        stop: Integer,
+        step: int,
+        carried: Sequence[tuple[str, str]],
+        body: Callable[[Integer, list[str]], list[str]],
+    ) -> list[str]:
+        """The carried values after the body has run for each index, in a loop or one after another."""
+        if self.unrolled and isinstance(stop, int):
+            values = [value for _, value in carried]
+            for index in range(0, stop, step):
+                values = body(index, values)
+            return values
+        with self.function.loop(0, stop, step, carried) as iteration:
+            iteration.values = body(iteration.index, iteration.values)
+        return iteration.values
 
     def _row(self) -> None:
         """What is the same all along the last axis is computed once, as scalars."""
@@ -91,15 +113,17 @@ class Kernel:
             if remainder(self.nest.domain[-1], whole.count) == 0
             else function.round_down(length, whole.count)
         )
+
+        def vector(index: Integer, totals: list[str]) -> list[str]:
+            for view, distance in self.nest.ahead.items():
+                shift = function.add(index, self.environment.length(distance))
+                function.prefetch(
+                    function.offset(self._start(view), IN_MEMORY[view.buffer.dtype], shift), level=2
+                )
+            return self._elements(whole, index, totals)
+
         if full != 0:
-            with function.loop(0, full, whole.count, list(zip(types, totals, strict=True))) as iteration:
-                for view, distance in self.nest.ahead.items():
-                    shift = function.add(iteration.index, self.environment.length(distance))
-                    function.prefetch(
-                        function.offset(self._start(view), IN_MEMORY[view.buffer.dtype], shift), level=2
-                    )
-                iteration.values = self._elements(whole, iteration.index, iteration.values)
-            totals = iteration.values
+            totals = self._repeat(full, whole.count, list(zip(types, totals, strict=True)), vector)
         if full == length:
             return totals
         rest, carried = function.subtract(length, full), list(zip(types, totals, strict=True))

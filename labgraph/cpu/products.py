@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from math import prod
 
-from labgraph.compile.domains import reordered
+from labgraph.compile.domains import over, reordered, simplified_contract
 from labgraph.compile.lengths import (
     Length,
     Shape,
@@ -34,6 +34,7 @@ ROWS_THAT_REPAY_PACKING = 48
 # Multiplications in flight that keep a core busy.
 INDEPENDENT_SUMS = 8
 TILE_START = 30
+LONGEST_SHORT_DEPTH = 32
 
 
 @dataclass(eq=False)
@@ -177,6 +178,22 @@ def packed(plan: Product, private: bool) -> tuple[Product, list[Map]]:
             maps.append(reordered(Map((*lengths, width), [store]), order))
     strides = tuple(copy.strides[axes.index(axis)] if axis in axes else 0 for axis in range(len(plan.domain)))
     return replace(plan, right=copy._replace(strides=strides), is_panelled=True), maps
+
+
+def with_left_gathered(plan: Product, estimate: Estimate) -> tuple[Map, Contract] | None:
+    """A copy that makes one long sum of short ones, as over a part's rows at each step, and its product."""
+    axes = [*plan.depth, *plan.rows]
+    short = len(plan.depth) > 1 and estimate(plan.domain[plan.depth[-1]]) <= LONGEST_SHORT_DEPTH
+    wide = estimate(plan.domain[plan.column]) >= 4 * plan.shape.panel
+    if plan.outer or not (short and wide) or plan.left.strides[plan.rows[-1]] != 1:
+        return None
+    copy = allocate(plan.left.buffer.dtype, tuple(plan.domain[axis] for axis in axes), private=True)
+    left = over(copy, axes, len(plan.domain))
+    whole = Contract(plan.domain, left, plan.right, plan.output, tuple(plan.depth), plan.accumulate == 1)
+    merged = simplified_contract(whole)
+    if len(merged.reduced) > 1:
+        return None
+    return Map(tuple(plan.domain[axis] for axis in axes), [Store(copy, load(plan.left.along(axes)))]), merged
 
 
 class Blocking:

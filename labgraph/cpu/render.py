@@ -16,6 +16,7 @@ from labgraph.cpu.kernels import Kernel
 from labgraph.cpu.nests import Nest
 from labgraph.cpu.partition import SMALLEST_PART, WORK_BETWEEN_POLLS
 from labgraph.cpu.products import Blocks
+from labgraph.cpu.registers import Registers
 from labgraph.cpu.text import Function, Integer, Module
 from labgraph.cpu.tiles import Strip, Tiles, emit_tiles
 from labgraph.cpu.transposes import Transpose, emit_transpose
@@ -34,7 +35,7 @@ class Renderer:
         self.module = Module()
         self.strips: dict[Strip, str] = {}
         self.timed: list[Statement] = []
-        self.cells = _register_cells(program.body)
+        self.registers = Registers(program.body)
         self.offsets: dict[Buffer, int | tuple[int]] = {}
         shared, private = (self._lay_out(program, role) for role in ("scratch", "private"))
         total = sum((work(statement) for statement in program.body), start=0)
@@ -50,7 +51,9 @@ class Renderer:
     def _lay_out(self, program: Program, role: str) -> int:
         """Give each buffer of a role its offset. Returns the position of their total in the table."""
         # The gap keeps arrays of equal, round sizes from competing for the same cache sets.
-        offsets, total = lay_out(assign_slots(program, role, self.cells), self.table, gap=3 * ALIGNMENT)
+        offsets, total = lay_out(
+            assign_slots(program, role, self.registers.cells), self.table, gap=3 * ALIGNMENT
+        )
         self.offsets.update(offsets)
         return total
 
@@ -75,33 +78,6 @@ def _is_hot(body: Sequence[Statement]) -> bool:
     return False
 
 
-def _is_inline(statement: Statement, in_loop: bool) -> bool:
-    return isinstance(statement, Nest) and not statement.domain and in_loop
-
-
-def _register_cells(body: Sequence[Statement]) -> set[Buffer]:
-    """The scalars that inline code uses and that never leave one routine. They live in registers."""
-    owners: dict[Buffer, set[Split | None]] = {}
-    inlined: set[Buffer] = set()
-
-    def visit(statements: Sequence[Statement], split: Split | None, in_loop: bool) -> None:
-        for statement in statements:
-            for view in (*statement.reads(), *statement.writes()):
-                if view.buffer.size == 1 and view.buffer.role != "array":
-                    owners.setdefault(view.buffer, set()).add(split)
-                    if _is_inline(statement, in_loop):
-                        inlined.add(view.buffer)
-            for inner in statement.bodies():
-                visit(
-                    inner,
-                    statement if isinstance(statement, Split) else split,
-                    in_loop or isinstance(statement, Loop),
-                )
-
-    visit(body, None, False)
-    return {buffer for buffer in inlined if len(owners[buffer]) == 1}
-
-
 class _Routine:
     """The main function, or that of a split's parts. It is the environment of inline kernels."""
 
@@ -116,7 +92,6 @@ class _Routine:
             for position, counter in enumerate(outer)
         }
         self.cells: dict[Buffer, str] = {}
-        self.loop_depth = len(outer)
         self.table, self.arrays, self.arena = (
             frame.read(function, self.frame, f) for f in (frame.TABLE, frame.ARRAYS, frame.ARENA)
         )
@@ -164,11 +139,11 @@ class _Routine:
 
     def pointer(self, view: View) -> str:
         function, buffer = self.function, view.buffer
-        if buffer in self.renderer.cells:
+        if buffer in self.renderer.registers.cells:
             if buffer not in self.cells:
-                self.cells[buffer] = function.cell(IN_MEMORY[buffer.dtype])
-            return self.cells[buffer]
-        if buffer.role == "array":
+                self.cells[buffer] = function.cell(f"[{buffer.size} x {IN_MEMORY[buffer.dtype]}]", 32)
+            base = self.cells[buffer]
+        elif buffer.role == "array":
             base = frame.array_data(function, self.arrays, buffer.position)
         else:
             offset = self.renderer.offsets[buffer]
@@ -207,8 +182,8 @@ class _Routine:
             emit_transpose(statement, self)
             return
         assert isinstance(statement, Nest)
-        if _is_inline(statement, self.loop_depth > 0):
-            Kernel(statement, self).emit()
+        if statement in self.renderer.registers.inline:
+            Kernel(statement, self, unrolled=True).emit()
             return
         callee = _Callee(self)
         Kernel(statement, callee).emit()
@@ -251,9 +226,7 @@ class _Routine:
             self.counters[loop.counter] = (
                 function.subtract(function.add(count, -1), index) if loop.reverse else index
             )
-            self.loop_depth += 1
             self.body(loop.body)
-            self.loop_depth -= 1
             del self.counters[loop.counter]
             if loop.until is not None:
                 function.leave_if(self._flag(loop.until), f"br label %{done}")

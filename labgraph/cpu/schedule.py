@@ -43,7 +43,7 @@ from labgraph.compile.values import estimate, new_counter
 from labgraph.cpu import products
 from labgraph.cpu.machine import Machine
 from labgraph.cpu.nests import Nest, best_axis, make_nest
-from labgraph.cpu.partition import SMALLEST_PART, block_size, part_count
+from labgraph.cpu.partition import SMALL_WEIGHT, SMALLEST_PART, block_size, part_count
 from labgraph.cpu.products import Product
 from labgraph.cpu.transposes import as_transpose
 
@@ -120,12 +120,15 @@ class Scheduler:
                     statement.ahead[view] = distance
         return statement
 
-    def _shares(self, amount: Length) -> bool:
-        """Whether work is large enough to share out, or outside loops could turn out to be."""
-        unknown = (
-            not isinstance(amount, int) and not self.around and estimate(amount) >= self.total / NEGLIGIBLE
-        )
-        return not self.private and (unknown or estimate(amount) >= 2 * SMALLEST_PART)
+    def _shares(self, amount: Length, in_a_step: int) -> bool:
+        """Whether work is large enough to share out, or outside loops could turn out to be.
+
+        In a step it must be so many parts' worth, since its operands then move between the cores' caches.
+        """
+        if self.private or self.around:
+            return not self.private and estimate(amount) >= in_a_step * SMALLEST_PART
+        unknown = not isinstance(amount, int) and estimate(amount) >= self.total / NEGLIGIBLE
+        return unknown or estimate(amount) >= 2 * SMALLEST_PART
 
     def _nest(self, statement: Map) -> list[Statement]:
         statement = simplified_map(statement)
@@ -141,7 +144,7 @@ class Scheduler:
         statement = simplified_map(statement)
         free = [axis for axis in range(len(statement.domain)) if axis not in statement.ordered]
         amount = work(statement)
-        if not free or not self._shares(amount):
+        if not free or not self._shares(amount, in_a_step=8):
             return self._nest(statement)
         axis = max(free, key=lambda axis: min(estimate(statement.domain[axis]), 4 * estimate(THREADS.length)))
         length, parts = statement.domain[axis], part_count(amount)
@@ -187,6 +190,9 @@ class Scheduler:
         )
         if plan is None or best_axis(as_map, self.machine, estimate)[0] < price(plan):
             return self.map(as_map)
+        if self.private and (gathered := products.with_left_gathered(plan, estimate)) is not None:
+            copy, merged = gathered
+            return self._nest(copy) + self._contract(merged)
         depth, before = self._home_of_packing(plan), list[Statement]()
         if depth is not None and products.wants_packing(plan, True, estimate):
             home = self.around[depth]
@@ -212,7 +218,7 @@ class Scheduler:
 
     def _shared_out(self, plan: Product) -> list[Statement]:
         amount = upper_bound(product(plan.domain))
-        if not self._shares(amount):
+        if not self._shares(amount, in_a_step=3):
             return self._serial(plan, self.private)
         axis, counter = _axis_to_share(plan), new_counter()
         length = plan.domain[axis]
@@ -255,4 +261,6 @@ def _axis_to_share(plan: Product) -> int:
     rows, columns, depth = (estimate(plan.size(axes)) for axes in (plan.rows, [plan.column], plan.depth))
     if depth > 4 * max(rows, columns):
         return first_long(plan.depth)
+    if rows >= 24 and estimate(plan.size(plan.right_axes)) <= SMALL_WEIGHT:
+        return first_long(plan.rows)
     return plan.column if columns >= rows and columns > plan.shape.width else first_long(plan.rows)

@@ -23,8 +23,7 @@ from labgraph.compile.values import VIRTUAL, Header, Value, context, estimate, n
 from labgraph.graph.postorder import postorder
 
 BATCHABLE = frozenset({*VIRTUAL, "reshape", "map", "reduce", "contract", "concatenate", "gather"})
-# Fewer steps, or a product of fewer multiplications, is not worth a pass of its own.
-FEWEST_STEPS = 8
+# A product of fewer multiplications is not worth a pass of its own.
 SMALLEST_PRODUCT = 64
 
 
@@ -48,7 +47,7 @@ def hoist_from_steps(roots: Sequence[Value], target: Target) -> list[Value]:
         replacements: dict[Value, Value] = {}
         for loop in outermost:
             done.add(loop.detail.counter)
-            if not loops.until_of(loop) and estimate(loop.detail.steps) >= FEWEST_STEPS:
+            if not loops.until_of(loop) and estimate(loop.detail.steps) >= target.fewest_steps:
                 hoisting = _Hoisting(loop, ready[loop], target)
                 if hoisting.before or hoisting.after:
                     replacements |= hoisting.chunked()

@@ -199,6 +199,11 @@ class _Ownership:
         combine = next(filter(None, terms))
         if value.kind in ("view", "reshape", "reduce"):
             commutes = value.kind != "reduce" or value.detail.combine == combine
+        elif value.kind == "concatenate":
+            nothing = arithmetic.identity_of(combine, value.dtype)
+            commutes = all(
+                share.combine == combine or views.is_literal(share.value, nothing) for share in shares
+            )
         elif value.kind == "map" and value.detail in ("multiply", "divide"):
             commutes = terms == ["sum", None] or (value.detail == "multiply" and terms == [None, "sum"])
         else:

@@ -78,6 +78,23 @@ class Assumptions:
             tiny = not self.at_least(length, TINY_LENGTH)
             self._typical[atom] = max(self._actual[atom], 1 if tiny else TYPICAL_LENGTH)
 
+    def expect_many(self, steps: Length) -> None:
+        """Plan for a loop of some length, however short this call's is."""
+        for atom in atoms_of(steps):
+            if not atom.arguments:
+                self._typical[atom] = max(self._typical[atom], TYPICAL_LENGTH)
+
+    def confine_tiny_lengths(self) -> None:
+        """A schedule made for a tiny length, as of a list of pairs, must not serve a large one."""
+        for atom, typical in self._typical.items():
+            if (
+                atom.kind == "length"
+                and atom is not THREADS
+                and atom not in self.ties
+                and typical < TINY_LENGTH
+            ):
+                self.at_least(atom.length, TINY_LENGTH)
+
     def _resolved(self, length: Length) -> Length:
         if isinstance(length, int) or not any(a.arguments or a in self.ties for a in atoms_of(length)):
             return length

@@ -57,6 +57,7 @@ def generate(
             outputs = translator.graph(region.outputs, dict(zip(region.inputs, inputs, strict=True)))
             if len(assumptions.ties) > ties:
                 continue
+            assumptions.confine_tiny_lengths()
             shapes = [output.shape for output in outputs]
             tables = [
                 make("array", (), len(inputs) + n, t.shape, t.dtype.name)

@@ -369,6 +369,7 @@ def _if_else(translator: Translator, op: IfElse, condition: Value, *sides: Value
 def _scan(translator: Translator, op: Scan, count: Value, *inputs: Value) -> Sequence[Value]:
     node, step = context().node, op.step
     (steps,) = _shape(translator, [count])
+    facts().expect_many(steps)
     constants, initials, sequences = step.split_inputs(inputs)
     facts().require(all(facts().equal(sequence.shape[0], steps) for sequence in sequences))
     # A gradient repeats its forward scan on the same inputs. With one counter, the two become one loop.

@@ -120,3 +120,38 @@ def test_states_that_swap_and_one_that_changes_a_row_at_a_time(backend):
         first, second = second[::-1], first
     np.testing.assert_allclose(got[0], first)
     np.testing.assert_allclose(got[1], table)
+
+
+def test_a_float32_total_over_many_steps_stays_accurate():
+    start, steps = T.fvector(), T.lscalar()
+    states, _ = lg.scan(lambda h: h[::-1], outputs_info=start, n_steps=steps)
+    f = lg.function([start, steps], states.mean(axis=0), device="cpu")
+    np.testing.assert_allclose(f(np.full(20, 0.1), 1_000_000), 0.1, rtol=3e-5)
+
+
+def test_a_state_that_adds_up_keeps_the_order_that_was_written(backend):
+    terms, start = T.dvector(), T.dscalar()
+    totals, _ = lg.scan(lambda term, total: total + term, sequences=terms, outputs_info=start)
+    assert lg.function([terms, start], totals[-1], **backend)([1e308, 1e308], -1e308) == 1e308
+
+
+def test_the_mean_of_an_empty_batch_is_nan_at_each_step(backend):
+    x = T.dtensor3()
+    (_, means), _ = lg.scan(
+        lambda x_t, h: (h + x_t, (h + x_t).mean()), sequences=x, outputs_info=[T.zeros(x.shape[1:]), None]
+    )
+    f = lg.function([x], means, **backend)
+    assert f(np.ones((2, 0, 40))).shape == (2,)
+    assert np.isnan(f(np.ones((2, 0, 40)))).all()
+    assert f(np.ones((2, 3, 40))).tolist() == [1, 2]
+
+
+def test_a_stacked_state_is_one_kernel_over_its_columns():
+    start = T.dmatrix()
+
+    def step(y):
+        return y + 0.1 * T.stack([y[:, 1], -T.sin(y[:, 0])], axis=1)
+
+    states, _ = lg.scan(step, outputs_info=start, n_steps=50)
+    body = statements([start], states[-1], np.ones((40, 2)))
+    assert [len(loop.body) for loop in innermost_loops(body)] == [1], listing(body)

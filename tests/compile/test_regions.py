@@ -103,3 +103,12 @@ def test_a_plan_larger_than_memory_is_refused():
         with pytest.raises(MemoryError, match="GiB"):
             f(np.ones(1000), steps)
     assert f([0.0], 2).tolist() == [[1], [1.5]]
+
+
+def test_one_loop_that_two_branches_need(backend):
+    x, flag = T.dvector(), T.lscalar()
+    states, _ = lg.scan(lambda h: h * 2, outputs_info=T.sin(x), n_steps=3)
+    outputs = [lg.ifelse(flag > 0, states[-1], x), lg.ifelse(flag > 1, states.sum(axis=0), -x)]
+    f = lg.function([x, flag], outputs, **backend)
+    np.testing.assert_allclose(f([1.0], 1), [[8 * np.sin(1)], [-1]])
+    np.testing.assert_allclose(f([1.0], 2), [[8 * np.sin(1)], [14 * np.sin(1)]])

@@ -84,6 +84,8 @@ class RandomModel:
             ),
             lambda: T.cumsum(a, axis=1) / width,
             lambda: a * T.cos(self.row),
+            lambda: 0.3 * (T.roll(a, 1, axis=1) + T.roll(b, -2, axis=1)) - a,
+            lambda: T.logsumexp(T.stack([a, b, a * b]), axis=0) * 0.5,
             lambda: (a.T * b[:, column]).T * 0.5,
             lambda: a + T.sin(T.arange(width) / 3),
             lambda: a * (a @ weight(width))[:, None].clip(-1, 1),

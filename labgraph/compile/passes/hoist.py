@@ -49,10 +49,16 @@ def hoist_from_steps(roots: Sequence[Value], target: Target) -> list[Value]:
             done.add(loop.detail.counter)
             if not loops.until_of(loop) and estimate(loop.detail.steps) >= target.fewest_steps:
                 hoisting = _Hoisting(loop, ready[loop], target)
-                if hoisting.before or hoisting.after:
+                if hoisting.before or hoisting.after or _has_long_sum(loop, ready[loop], target):
                     replacements |= hoisting.chunked()
                     done |= {hoisting.chunk_counter, hoisting.step_counter}
         roots = replace(roots, replacements)
+
+
+def _has_long_sum(loop: Value, emissions: Sequence[Value], target: Target) -> bool:
+    """Whether a float32 total needs chunks to stay accurate."""
+    is_short = isinstance(loop.detail.steps, int) and loop.detail.steps <= target.longest_chunk
+    return not is_short and any(e.detail == "sum" and e.dtype == "float32" for e in emissions)
 
 
 class _Hoisting:
@@ -127,6 +133,8 @@ class _Hoisting:
 
     def _steps_in_a_chunk(self) -> Length:
         moved = [value for value in self.body if value in self.before or value in self.after]
+        if not moved:
+            return self.target.longest_chunk
         sizes = [
             max([value, *(argument.base for argument in self._varying(value))], key=self._step_size)
             for value in moved

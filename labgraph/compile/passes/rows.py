@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labgraph.compile import arithmetic, loops, views
 from labgraph.compile.affine import Index, whole_axis
-from labgraph.compile.lengths import Atom, Length, blocks_of, counters_in, product, upper_bound
+from labgraph.compile.lengths import Atom, Length, blocks_of, counters_in, maximum, product, upper_bound
 from labgraph.compile.rebuild import remake, replace
 from labgraph.compile.target import RowLoop, Target
 from labgraph.compile.values import EMISSIONS, VIRTUAL, Header, Value, context, estimate, new_counter
@@ -94,7 +94,9 @@ class _Ownership:
     def __init__(self, loop: Value, rows: Length, block: Length) -> None:
         self.loop, self.rows = loop, rows
         self.counter: Atom = new_counter()
-        self.parts, self.start, self.extent = blocks_of(rows, block, self.counter)
+        parts, self.start, self.extent = blocks_of(rows, block, self.counter)
+        # An empty batch still has a part, so that its mean is NaN.
+        self.parts = maximum(parts, 1)
         self.shares: dict[Value, Share] = {}
 
     def results(self, body: Sequence[Value], emissions: Sequence[Value]) -> dict[Value, Value]:

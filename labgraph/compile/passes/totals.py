@@ -59,9 +59,13 @@ def _accumulator(final: Value) -> Value:
     else:
         return final
     others = [value for position, value in enumerate(loops.nexts_of(loop)) if position != final.detail]
-    if carry in loops.inside(loop.detail.counter, [term, *others]):
+    # Only a summary of larger states that starts at zero is reordered, as any reduction may be.
+    is_summary = views.is_literal(loop.arguments[final.detail], 0) and any(
+        v.rank > carry.rank for v in others
+    )
+    if not is_summary or carry in loops.inside(loop.detail.counter, [term, *others]):
         return final
-    return arithmetic.apply("add", loop.arguments[final.detail], _total(loop, term, "sum"))
+    return _total(loop, term, "sum")
 
 
 def _total(loop: Value, term: Value, combine: str) -> Value:

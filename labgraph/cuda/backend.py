@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from labgraph.compile.plan import Table
-from labgraph.compile.program import Program
+from labgraph.compile.program import Program, Statement
 from labgraph.compile.target import Target
 from labgraph.cuda import arrays, nvrtc
 from labgraph.cuda.cards import CupyDriver, to_cupy
@@ -27,7 +27,8 @@ class Code:
 
     def __init__(self, program: Program, table: Table, profile: bool, backend: Backend) -> None:
         renderer = Renderer(program, table, backend.card.shared_bytes)
-        self.source, self.plan, self.timed = renderer.source, renderer.plan, renderer.timed
+        self.source, self.plan = renderer.source, renderer.plan
+        self.timed: Sequence[Statement] = renderer.timed
         self._profile, self._backend = profile, backend
 
     def compile(self, arch: str | None = None) -> bytes:
@@ -49,7 +50,12 @@ class Backend:
 
     # Hoisted work stays whole, for cuBLAS, and covers so many steps that launches hardly grow with length.
     target = Target(
-        row_block, rows_first=False, chunk_size=1 << 26, longest_chunk=LONGEST_WINDOW, narrow_size=32
+        row_block,
+        rows_first=False,
+        chunk_size=1 << 26,
+        longest_chunk=LONGEST_WINDOW,
+        narrow_size=32,
+        fewest_steps=2,
     )
 
     def __init__(self, index: int = 0, offline: bool = False) -> None:

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from labgraph.compile.lengths import Length, never_negative, upper_bound
 from labgraph.compile.program import Contract, Statement, View
 from labgraph.compile.values import estimate
-from labgraph.cuda.statements import assume_at_least, elements
+from labgraph.cuda.statements import assume_at_least, elements, never_above
 
 SMALLEST = 1 << 15
+# cuBLAS's tiles are wasted on a batch of products of no more multiplications than this.
+LARGEST_TINY_MATRIX = 1 << 11
 LARGEST_INT = (1 << 31) - 1
 
 
@@ -45,17 +47,24 @@ class Gemm(Statement):
         return (self.c.view,)
 
 
-def as_gemm(contract: Contract) -> Gemm | None:
-    """A large, simplified product as one strided batched call, if its strides allow."""
-    if len(contract.reduced) != 1 or estimate(elements(contract)) < SMALLEST:
+def as_gemm(contract: Contract, stepping: bool) -> Gemm | None:
+    """A simplified product as one strided batched call, if its strides allow and it is large.
+
+    One that runs only once, not `stepping`, counts as large if it could be in some call.
+    """
+    size = elements(contract)
+    if len(contract.reduced) != 1 or (
+        estimate(size) < SMALLEST if stepping else never_above(size, SMALLEST - 1)
+    ):
         return None
     kept = [axis for axis in range(len(contract.domain)) if axis not in contract.reduced]
     kept.sort(key=lambda axis: (contract.output.strides[axis] != 1, -estimate(contract.domain[axis])))
     for first, second in ((contract.left, contract.right), (contract.right, contract.left)):
         m = next((axis for axis in kept if second.strides[axis] == 0), None)
         n = next((axis for axis in kept if first.strides[axis] == 0 and axis != m), None)
-        batch, *others = [axis for axis in kept if axis not in (m, n)] or [None]
-        if others or (m, n) == (None, None):
+        others = [axis for axis in kept if axis not in (m, n)]
+        batch = others[0] if others else None
+        if len(others) > 1 or (m, n) == (None, None):
             continue
         (k,) = contract.reduced
         a = _matrix(contract, first, m, k, batch)
@@ -64,9 +73,11 @@ def as_gemm(contract: Contract) -> Gemm | None:
         if a is None or b is None or c is None or c.transposed:
             continue
         rows, columns, depth, count = (_length(contract, axis) for axis in (m, n, k, batch))
+        if never_above(rows * columns * depth, LARGEST_TINY_MATRIX):
+            return None
         numbers = (rows, columns, depth, count, a.leading, b.leading, c.leading)
         fits = all(assume_at_least(LARGEST_INT, upper_bound(number)) for number in numbers)
-        if fits and assume_at_least(elements(contract), 1):
+        if fits and assume_at_least(size, 1):
             return Gemm((rows, columns, depth, count), a, b, c, contract.accumulate, nodes=contract.nodes)
     return None
 

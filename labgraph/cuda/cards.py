@@ -96,7 +96,7 @@ class CupyDriver:
         with self._current():
             try:
                 allocation: Allocation = self._cuda.alloc(size)
-            except MemoryError:
+            except (MemoryError, OverflowError):
                 raise out_of_memory(size) from None
         return allocation
 

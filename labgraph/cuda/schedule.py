@@ -43,7 +43,7 @@ from labgraph.compile.program import (
 from labgraph.compile.values import estimate, new_counter
 from labgraph.cuda.blas import as_gemm
 from labgraph.cuda.launches import is_small, nodes_of, one_block, packed
-from labgraph.cuda.layouts import reduced_axes
+from labgraph.cuda.layouts import is_product, reduced_axes
 from labgraph.cuda.statements import (
     Parts,
     Repeat,
@@ -54,7 +54,6 @@ from labgraph.cuda.statements import (
     never_above,
 )
 from labgraph.cuda.teams import LARGEST_STEP, kernel_of
-from labgraph.cuda.tiles import tiling_of
 from labgraph.graph.postorder import postorder
 from labgraph.graph.scalar import constant
 
@@ -65,7 +64,7 @@ PART_SIZE = 1 << 12
 PART_DEPTH = 256
 MOST_PARTS = 512
 FEW_OUTPUTS = 1 << 12
-FEW_TILES = 64
+FEW_SUMS_OF_PRODUCTS = 1 << 16
 # The host waits for the device after about this many instructions, which is when an interrupt lands.
 WORK_BETWEEN_WAITS = 1 << 42
 STEPS_BETWEEN_FLAGS = 64
@@ -100,7 +99,11 @@ def _with_kernels(body: list[Statement], common: set[Buffer]) -> list[Statement]
 
 @dataclass(frozen=True)
 class _Scheduler:
-    """`stepping` is inside a loop of launches. `guarded` launches test a flag first, which cuBLAS cannot."""
+    """`stepping` is inside a loop of launches. `guarded` launches test a flag first, which cuBLAS cannot.
+
+    Outside steps, what could be long in some call is treated as long. So one build suits every length
+    of sequence, and the number of launches is the same for all.
+    """
 
     stepping: bool = False
     guarded: bool = False
@@ -110,7 +113,7 @@ class _Scheduler:
 
     def _statement(self, statement: Statement) -> list[Statement]:
         if isinstance(statement, Contract):
-            gemm = None if self.guarded else as_gemm(simplified_contract(statement))
+            gemm = None if self.guarded else as_gemm(simplified_contract(statement), self.stepping)
             return [gemm] if gemm else self._statement(statement.as_map())
         if isinstance(statement, Map):
             return [new for piece in _pieces(statement) for new in self._map(piece)]
@@ -133,10 +136,12 @@ class _Scheduler:
         if not reduced or is_small(statement):
             return [statement]
         kept = [axis for axis in range(len(statement.domain)) if axis not in reduced]
-        outputs, terms, tiling = elements(statement, kept), elements(statement, reduced), tiling_of(statement)
-        is_few = estimate(tiling.tiles) <= FEW_TILES if tiling else estimate(outputs) <= FEW_OUTPUTS
-        may_grow = not self.stepping and never_above(outputs, 4) and not never_above(terms, PART_SIZE)
-        if not may_grow and not (is_few and estimate(terms) >= PART_SIZE // (4 if tiling else 1)):
+        outputs, terms = elements(statement, kept), elements(statement, reduced)
+        few, long = (
+            (FEW_SUMS_OF_PRODUCTS, 4 * PART_DEPTH) if is_product(statement) else (FEW_OUTPUTS, PART_SIZE)
+        )
+        may_grow = not self.stepping and never_above(outputs, few) and not never_above(terms, long)
+        if not may_grow and (estimate(outputs) > few or estimate(terms) <= long):
             return [statement]
         axis = max(reduced, key=lambda axis: estimate(statement.domain[axis]))
         length, counter = statement.domain[axis], new_counter()

@@ -59,7 +59,7 @@ def test_each_mechanism_builds_for_the_oldest_card(name):
 
 @pytest.mark.parametrize("name", ["lngru", "lstm", "ode", "garch", "kalman"])
 def test_launches_do_not_grow_with_length(name):
-    short, medium, long = (lowered(name, steps=steps).launches for steps in (32, 256, 4000))
+    short, medium, long = (lowered(name, steps=steps).launches for steps in (3, 100, 4000))
     assert short == medium == long < 30
 
 

@@ -51,7 +51,9 @@ def _gcc(source, *options):
 
 @cache
 def _fibres(sanitizer):
-    path = _gcc((HERE / "fibres.cpp").read_text(), "-O1", *["-DRACES"] * (sanitizer == "thread"))
+    # A sanitizer clears its record of a whole stack, again and again, so it gets small ones.
+    stack = f"-DSTACK_BYTES={(128 << 10) if sanitizer else (4 << 20) + 4096}"
+    path = _gcc((HERE / "fibres.cpp").read_text(), "-O1", stack, *["-DRACES"] * (sanitizer == "thread"))
     # PyDLL keeps the GIL, so that launches from two threads take turns.
     library = ctypes.PyDLL(str(path), ctypes.RTLD_GLOBAL)
     pointer, size, number = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int

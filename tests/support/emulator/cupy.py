@@ -121,8 +121,8 @@ class CuPy:
         f.kernel = f.kernel[0], value
 
     def sgemmStridedBatched(
-        self, handle, transa, transb, m, n, k, alpha, A, lda, strideA, B, ldb, strideB, beta, C, ldc, strideC, batchCount,
-        *, dtype="float32",
+        self, handle, transa, transb, m, n, k, alpha, A, lda, strideA, B, ldb, strideB,
+        beta, C, ldc, strideC, batchCount, *, dtype="float32",
     ):  # fmt: skip
         self._enter("gemm")
         alpha, beta = (np.ctypeslib.as_ctypes_type(dtype).from_address(at).value for at in (alpha, beta))

@@ -1,6 +1,7 @@
 // Runs a kernel on the CPU, each CUDA thread as a fibre that gives way only at a barrier or a shuffle.
 //
-// This file is never instrumented. With -DRACES it tells ThreadSanitizer that each fibre is a thread, and
+// STACK_BYTES comes from the command line. This file is never instrumented.
+// With -DRACES it tells ThreadSanitizer that each fibre is a thread, and
 // that nothing orders them but barriers and the ends of launches.
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -23,7 +24,6 @@ unsigned char* emulated_shared;
 
 namespace {
 constexpr int WARP = 32, MOST_THREADS = 1024, MOST_WORDS = 12;
-constexpr size_t STACK_BYTES = 1 << 20;
 enum State { READY, AT_BLOCK_BARRIER, AT_WARP_BARRIER, AT_SHUFFLE, DONE };
 using Word = long long;
 using Kernel = void (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
@@ -37,7 +37,12 @@ struct Fibre {
   unsigned long long offered, received;
   int mask;
   unsigned barriers[2];  // How many of the block's and of the warp's it has passed.
-} fibres[MOST_THREADS];
+};
+
+// Blocks take these in turn, so ThreadSanitizer sees other threads in neighbouring blocks. It slows down
+// with each thread that it has ever seen.
+Fibre crews[2][MOST_THREADS];
+Fibre* fibres;
 
 ucontext_t scheduler;
 void* scheduler_thread;
@@ -84,17 +89,16 @@ bool release(int first, int last, State state) {
 }
 
 void start(Fibre& fibre) {
-  // ThreadSanitizer forgets the accesses to a stack only when it is mapped anew.
-  SANITIZED(if (fibre.stack) munmap(fibre.stack, STACK_BYTES); fibre.stack = nullptr);
   if (!fibre.stack) {
-    fibre.stack = mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    fibre.stack = mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
     getcontext(&fibre.context);
+    SANITIZED(fibre.thread = __tsan_create_fiber(0));
   }
   fibre.context.uc_stack = {fibre.stack, 0, STACK_BYTES};
   makecontext(&fibre.context, run_thread, 0);
   fibre.state = READY;
   fibre.barriers[0] = fibre.barriers[1] = 0;
-  SANITIZED(fibre.thread = __tsan_create_fiber(0));
 }
 
 // Whether every thread finished. If not, some wait at a barrier that the others never reach.
@@ -112,10 +116,7 @@ bool run_block(int threads, bool backwards) {
       woke |= release(first, first + WARP, AT_SHUFFLE) || release(first, first + WARP, AT_WARP_BARRIER);
   }
   bool finished = true;
-  for (int i = 0; i < threads; ++i) {
-    finished &= fibres[i].state == DONE;
-    SANITIZED(__tsan_destroy_fiber(fibres[i].thread));
-  }
+  for (int i = 0; i < threads; ++i) finished &= fibres[i].state == DONE;
   return finished;
 }
 }  // namespace
@@ -149,6 +150,7 @@ bool emulated_launch(Kernel function, int blocks, int threads, size_t shared, co
   std::vector<void*> held;
   bool finished = true;
   for (int turn = 0; turn < blocks && finished; ++turn) {
+    fibres = crews[turn % 2];
     blockIdx.x = backwards ? blocks - 1 - turn : turn;
     // No two blocks of a launch have the same addresses, which would look like a race or an order.
     held.push_back(emulated_shared = (unsigned char*)emulated_alloc(shared));

@@ -15,6 +15,7 @@ from labgraph.graph.nodes import next_serial
 from labgraph.kernel.options import parse_options
 from labgraph.kernel.runs import Run
 from labgraph.kernel.weights import Weights
+from labgraph.widgets.base import open_views
 from labgraph.widgets.locations import NotebookCell, notebook_cells
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ class Hooks:
     def _before(self, info: ExecutionInfo) -> None:
         text, namespace = info.raw_cell or "", self.shell.user_ns
         if info.cell_id:
+            open_views.begin_cell(info.cell_id)
             number = self.shell.execution_count - bool(info.store_history)
             file = self.shell.compile.get_code_name(text, self.shell.transform_cell(text), number)
             notebook_cells[file] = NotebookCell(info.cell_id, text)

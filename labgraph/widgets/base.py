@@ -57,7 +57,7 @@ class View(anywidget.AnyWidget):
         if _bundle().comm is None:
             _bundle.cache_clear()
         super().__init__(bundle=_bundle(), **state)
-        _keep(self)
+        open_views.add(self)
 
     def close(self) -> None:
         """Close the layout too, which ipywidgets would hold for ever."""
@@ -78,11 +78,27 @@ class View(anywidget.AnyWidget):
         return {**self.live(), **self.still()}, {}
 
 
-_open: list[View] = []
+class OpenViews:
+    """ipywidgets holds each widget until it is closed. A closed one goes back to its still image."""
+
+    def __init__(self) -> None:
+        self._cells: dict[View, str | None] = {}
+        self._running: str | None = None
+
+    def add(self, view: View) -> None:
+        """Note a new widget, and close the oldest if there are too many."""
+        self._cells[view] = self._running
+        self._close(list(self._cells)[:-MOST_OPEN])
+
+    def begin_cell(self, cell: str) -> None:
+        """Close the widgets of this cell's last run, whose outputs the front end has just cleared."""
+        self._running = cell
+        self._close([view for view, made_in in self._cells.items() if made_in == cell])
+
+    def _close(self, views: list[View]) -> None:
+        for view in views:
+            del self._cells[view]
+            view.close()
 
 
-def _keep(view: View) -> None:
-    """ipywidgets holds each widget until it is closed, so the oldest ones go back to their still images."""
-    _open[:] = [*(other for other in _open if other.comm), view]
-    while len(_open) > MOST_OPEN:
-        _open.pop(0).close()
+open_views = OpenViews()

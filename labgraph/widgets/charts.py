@@ -62,9 +62,7 @@ def charts(runs: Mapping[str, Monitor]) -> list[Chart]:
 def state_chart(report: Report) -> Chart | None:
     """The states of the scan in which a bad value was born, over its steps."""
     lines = [Line(name, np.arange(len(values)), values) for name, values in report.states.items()]
-    return (
-        Chart(f"peak of each state of scan '{report.scan}'", "", lines, True) if lines else None
-    )
+    return Chart(f"peak of each state of scan '{report.scan}'", "", lines, True) if lines else None
 
 
 def _legible(chart: Chart) -> Chart:

@@ -57,7 +57,7 @@ def _plot(axes: Axes, chart: Chart, reported: Sequence[int]) -> None:
     for call in reported:
         axes.axvline(call, color=RED, linestyle=":", linewidth=1)
     if labels != [chart.title]:
-        legend = axes.legend(drawn, labels, fontsize=7, frameon=False, ncols=1 + len(labels) // 6)
+        legend = axes.legend(drawn, labels, fontsize=7, edgecolor="none", ncols=1 + len(labels) // 6)
         for text in legend.get_texts():
             text.set_parse_math(False)
     axes.set_title(chart.title, fontsize=10, loc="left", parse_math=False)

@@ -38,7 +38,7 @@ _views: weakref.WeakValueDictionary[str, MonitorView] = weakref.WeakValueDiction
 class MonitorView(View):
     """Live charts of one monitor, or of several named runs, with buttons that steer them.
 
-    It does not keep a monitor, and its snapshots, alive.
+    It does not keep a monitor, with its snapshots, alive.
     """
 
     address = traitlets.Unicode().tag(sync=True)
@@ -85,7 +85,9 @@ class MonitorView(View):
                     monitor.rewind(int(command["call"]))
             elif command["action"] in ("pause", "resume", "stop"):
                 getattr(monitor, command["action"])()
-        if not self._runs:
+        if self._runs:
+            self.refresh()  # A closed monitor no longer tells its subscribers.
+        else:
             self.progress = {
                 **self.progress,
                 "snapshots": [],
@@ -183,16 +185,16 @@ def _accept_commands(channel: comm.base_comm.BaseComm, _: object) -> None:
 
 def _summary(runs: Mapping[str, Monitor]) -> str:
     monitors = list(runs.values())
-    parts = [f"{len(runs)} runs"] * (len(runs) > 1) + [
-        f"{sum(monitor.calls for monitor in monitors):,} calls"
-    ]
+    parts = [f"{len(runs)} runs"] if len(runs) > 1 else []
+    parts.append(f"{sum(monitor.calls for monitor in monitors):,} calls")
     if len(monitors) == 1:
         (monitor,) = monitors
         rates = [monitor.curve(name)[1][-1] for name, group, _ in monitor.series() if group == "rate"]
         parts += [f"{rate:,.0f} a second" for rate in rates if monitor.state == "running"]
         parts += [f"rewound to call {to}" for _, to in monitor.rewinds[-1:]]
-    reports = sum(monitor.report_count for monitor in monitors)
-    return " · ".join(parts + [f"{reports} guard report{'s' * (reports > 1)}"] * bool(reports))
+    if reports := sum(monitor.report_count for monitor in monitors):
+        parts.append(f"{reports} guard report{'s' * (reports > 1)}")
+    return " · ".join(parts)
 
 
 def _chart_json(chart: Chart) -> Json:

@@ -58,6 +58,10 @@ def test_the_curve_grows_and_the_buttons_steer_a_busy_kernel(notebook):
     notebook.start(2)
     assert notebook.wait()
 
+    latest = cell.get_by_label("Snapshot to rewind to").select_option(index=0)[0]
+    press(cell, "Rewind")
+    expect(summary).to_contain_text(f"rewound to call {latest}")
+
     cell.get_by_label("Log scale").check()
     cell.get_by_label("Smoothing").fill("0.9")
     assert last_call(cell) > earlier

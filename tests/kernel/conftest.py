@@ -1,6 +1,7 @@
 """An IPython shell in this process, with the extension loaded."""
 
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
@@ -25,9 +26,9 @@ def shell(tmp_path):
 def run(shell):
     """Runs a cell. The result has its `value`, `error`, printed `text`, `outputs` and `pictures`."""
 
-    def run_cell(source, *, succeeds=True):
+    def run_cell(source, *, succeeds=True, cell=None):
         with capture_output() as captured:
-            result = shell.run_cell(source, store_history=True, cell_id=f"cell-{shell.execution_count}")
+            result = shell.run_cell(source, store_history=True, cell_id=cell or str(uuid4()))
         text = captured.stdout + captured.stderr
         assert result.success == succeeds, text
         assert "Error in callback" not in text, text

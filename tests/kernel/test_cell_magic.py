@@ -194,6 +194,12 @@ def test_a_function_on_replaced_weights_warns_once(run, recwarn):
     assert "old 'w'" in str(warning.message) and "Cell [2]" in str(warning.message)
 
 
+def test_running_a_cell_again_closes_only_its_own_widgets(run):
+    other = run("%%labgraph\nlg.inspect(T.vector())").value
+    first, second = (run("lg.inspect(T.vector())", cell="again").value for _ in range(2))
+    assert [view.comm is not None for view in (other, first, second)] == [True, False, True]
+
+
 @pytest.mark.parametrize("cells", [2 * base.MOST_OPEN, pytest.param(1000, marks=pytest.mark.full)])
 def test_widgets_and_weights_do_not_pile_up(run, shell, cells):
     weights = []

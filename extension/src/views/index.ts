@@ -3,6 +3,8 @@
 import type { RenderProps } from "@anywidget/types";
 import plotStyle from "uplot/dist/uPlot.min.css";
 import graphStyle from "../../../labgraph/widgets/graph.css";
+import inspectorStyle from "../../style/inspector.css";
+import monitorStyle from "../../style/monitor.css";
 import viewStyle from "../../style/views.css";
 import type { Graph } from "../protocol";
 import { element } from "./dom";
@@ -10,7 +12,8 @@ import { Inspector } from "./inspector";
 import { Monitor } from "./monitor";
 
 document.getElementById("labgraph-style")?.remove();
-document.head.appendChild(element("style", "", plotStyle, graphStyle, viewStyle)).id = "labgraph-style";
+const style = element("style", "", plotStyle, graphStyle, viewStyle, inspectorStyle, monitorStyle);
+document.head.appendChild(style).id = "labgraph-style";
 
 export function showGraph(parent: HTMLElement, graph: Graph): void {
   parent.append(new Inspector(graph).node);

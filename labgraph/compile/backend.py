@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from labgraph.compile.plan import Table
 from labgraph.compile.program import Program, Statement
 from labgraph.compile.target import Target
 
+# Each input's shape, then the value of each integer that decides a shape, then the number of threads.
+Signature = tuple[Any, ...]
 # Runs a planned call on its inputs and constant tables. Gives the outputs, or None if a check failed.
 Runner = Callable[[Sequence[Any]], list[Any] | None]
 # A statement's seconds and runs so far.
@@ -64,3 +67,12 @@ class Backend(Protocol):
 
     def to_host(self, array: Any) -> Any:
         """One of the device's arrays as NumPy's. NumPy's own pass through."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to build. `disabled` names the passes to leave out."""
+
+    backend: Backend
+    disabled: frozenset[str] = frozenset()
+    profile: bool = False

@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import Any
 
 from labgraph.compile.assumptions import Assumptions
-from labgraph.compile.backend import Backend, Code
+from labgraph.compile.backend import Code, Options, Signature
 from labgraph.compile.lengths import Length
 from labgraph.compile.lower import lower
 from labgraph.compile.pipeline import optimize
@@ -19,18 +18,6 @@ from labgraph.compile.regions import Region
 from labgraph.compile.translate import Translator
 from labgraph.compile.values import Value, building, make
 from labgraph.graph.types import Array
-
-# Each input's shape, and then the value of each integer that decides a shape.
-Signature = tuple[Any, ...]
-
-
-@dataclass(frozen=True)
-class Options:
-    """`disabled` names the passes to leave out."""
-
-    backend: Backend
-    disabled: frozenset[str] = frozenset()
-    profile: bool = False
 
 
 @dataclass

@@ -6,7 +6,7 @@ import hashlib
 import marshal
 import os
 import sys
-import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -53,13 +53,12 @@ def write(key: object, entry: Any) -> None:
         if (path := _path(key)) is None:
             return
         payload = marshal.dumps(entry)
-        descriptor, partial = tempfile.mkstemp(dir=path.parent)
+        partial = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
         try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(_checksum(path, payload) + payload)
+            partial.write_bytes(_checksum(path, payload) + payload)
             os.replace(partial, path)
         finally:
-            Path(partial).unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
         if int(path.name, 16) % TRIM_ONE_IN == 0 or len(payload) > LARGEST_CACHE_BYTES // 256:
             trim(path.parent)
 

@@ -30,7 +30,7 @@ def source_digest() -> str:
 class Fingerprint:
     """`digest` is equal for graphs that compile alike, whatever their constant `arrays` hold.
 
-    It is None for a graph that uses a formula from outside labgraph, which could change unseen.
+    It is None for a graph that uses a formula from outside labgraph.
     """
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
@@ -60,7 +60,7 @@ class Fingerprint:
         for node in toposort(outputs, set(inputs)):
             op = node.op
             if isinstance(op, Elementwise):
-                self._foreign |= not getattr(op.definition.native, "__module__", "").startswith("labgraph.")
+                self._foreign |= not op.definition.built_in
             label = self._describe_scan(op) if isinstance(op, Scan) else op
             lines.append(
                 (

@@ -6,13 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from labgraph.compile import cache
-from labgraph.compile.backend import Executable, Runner
-from labgraph.compile.build import Generated, Options, Signature, generate
+from labgraph.compile.backend import Executable, Options, Runner, Signature
 from labgraph.compile.fingerprint import Fingerprint
 from labgraph.compile.plan import Planner, load_planner
 from labgraph.compile.program import Statement
@@ -20,6 +19,9 @@ from labgraph.compile.regions import Region
 from labgraph.graph.nodes import Variable
 from labgraph.graph.settings import config
 from labgraph.graph.types import Array
+
+if TYPE_CHECKING:
+    from labgraph.compile.build import Generated
 
 REMEMBERED_SIGNATURES = 512
 CACHED_BUILDS_OF_A_REGION = 16
@@ -59,7 +61,6 @@ class NativeRegion:
         self._builds: list[Build] = []
 
     def signature(self, values: Sequence[Any]) -> Signature:
-        """What decides a call's plan. The number of threads comes last."""
         return (*[value.shape for value in values], *[int(values[p]) for p in self.integers], config.threads)
 
     def plan(self, signature: Signature, verify: Callable[[], None]) -> Runner:
@@ -82,6 +83,8 @@ class NativeRegion:
         return runner
 
     def generate(self, signature: Signature) -> Generated:
+        from labgraph.compile.build import generate  # A call that the cache serves needs no passes.
+
         return generate(self.region, signature, self._fixed_axes(signature), signature[-1], self.options)
 
     @cached_property

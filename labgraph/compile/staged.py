@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from labgraph.compile.assumptions import Unfit
-from labgraph.compile.backend import Backend, Code
-from labgraph.compile.build import Options
+from labgraph.compile.backend import Backend, Code, Options
 from labgraph.compile.expansion import expand
 from labgraph.compile.linear_algebra import TooLargeToInline
 from labgraph.compile.native import REMEMBERED_SIGNATURES, NativeRegion, Statistics

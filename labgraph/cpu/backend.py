@@ -14,8 +14,6 @@ from labgraph.compile.target import Target
 from labgraph.cpu.executable import Executable
 from labgraph.cpu.machine import Machine, host
 from labgraph.cpu.partition import row_block
-from labgraph.cpu.render import Renderer
-from labgraph.cpu.schedule import Scheduler
 
 # The processors that `compile(arch=)` builds for, beside this machine's.
 ARCHITECTURES = {
@@ -30,6 +28,10 @@ class Code:
     """A program's LLVM IR."""
 
     def __init__(self, program: Program, table: Table, profile: bool, machine: Machine) -> None:
+        # A call that the cache serves needs no renderer.
+        from labgraph.cpu.render import Renderer
+        from labgraph.cpu.schedule import Scheduler
+
         self._machine = machine
         total = program.assumptions.estimate(sum(map(work, program.body), start=0))
         renderer = Renderer(

@@ -5,6 +5,7 @@ One call of `define` is all that a function needs to work on every device and un
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -66,6 +67,8 @@ class Definition(NamedTuple):
     domain: Domain = "float"
     result: str | None = None
     conditions: int = 0
+    # Code for a formula from outside labgraph is never cached on disk, since it could change unseen.
+    built_in: bool = True
 
 
 Function = Callable[..., Variable]
@@ -201,7 +204,8 @@ def define(
     `result` is its dtype where that is not the operands'. The first `conditions` operands are boolean,
     and stay out of promotion. A `variadic` function folds over any number of operands.
     """
-    DEFINITIONS[name] = Definition(reference, native, partials, domain, result, conditions)
+    built_in = sys._getframe(1).f_globals.get("__name__", "").startswith("labgraph.")
+    DEFINITIONS[name] = Definition(reference, native, partials, domain, result, conditions, built_in)
     arity = len(partials) or getattr(reference, "nin", None)
 
     def function(*operands: Value) -> Variable:

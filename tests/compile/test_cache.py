@@ -1,5 +1,6 @@
 """The disk cache saves builds, and never gives a wrong result."""
 
+import operator
 import os
 import stat
 import subprocess
@@ -12,6 +13,7 @@ import labgraph as lg
 import labgraph.tensor as T
 from labgraph import cpu
 from labgraph.compile import cache
+from labgraph.tensor.elementwise import DEFINITIONS, define
 
 
 @pytest.fixture
@@ -98,3 +100,27 @@ def test_eight_processes_share_one_cache(folder):
     processes = [subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment) for _ in range(8)]
     assert [process.wait(300) for process in processes] == [0] * 8
     assert all(len(path.name) == 64 for path in folder.iterdir())
+
+
+TRAINING = """
+from benchmarks.engines.labgraph import training_step
+for name in ("garch", "lngru"):
+    step, arguments = training_step(name, small=True, device="cpu")
+    print(step(*arguments), step.compilations)
+"""
+
+
+def test_a_new_process_trains_without_building(folder):
+    environment = os.environ | {"LABGRAPH_CACHE_DIR": str(folder.parent)}
+    cold, warm = (
+        subprocess.check_output([sys.executable, "-c", TRAINING], env=environment).split() for _ in "12"
+    )
+    assert (cold[::2], cold[1::2], warm[1::2]) == (warm[::2], [b"1"] * 2, [b"0"] * 2)
+
+
+def test_a_formula_of_the_users_own_is_never_stale(folder, monkeypatch):
+    monkeypatch.setitem(DEFINITIONS, "combined", None)
+    x = T.dvector()
+    for function in (operator.add, operator.mul):
+        combined = define("combined", "", function, function, None, None)
+        assert lg.function([x], combined(x, x), device="cpu")([3.0]) == function(3, 3)

@@ -97,6 +97,7 @@ class _Hoisting:
     def _work_before(self) -> set[Value]:
         possible: set[Value] = set()
         wanted: dict[Value, None] = {}
+        emitted = {emission.arguments[1] for emission in self.emissions if emission.kind == "stack"}
         for value in self.body:
             varying = self._varying(value)
             if not (self._is_batchable(value) and all(argument in possible for argument in varying)):
@@ -108,7 +109,8 @@ class _Hoisting:
                 ready = all(a.base in wanted or not self._varying(a) for a in varying if a.kind in VIRTUAL)
                 ready = ready and all(a in wanted for a in varying if a.kind not in VIRTUAL)
                 worth = ready and value.kind not in VIRTUAL and self._is_narrow(value)
-            if worth:
+            # With no state, the steps are only a batch.
+            if worth or (value in emitted and not self.loop.detail.carries):
                 wanted[value] = None
         self.sequential = possible
         return {value for value in loops.inside(self.counter, wanted) if value.kind not in VIRTUAL}

@@ -15,7 +15,7 @@ from labgraph.compile.pipeline import optimize
 from labgraph.compile.plan import Table, integer_text, shape_text
 from labgraph.compile.program import Program
 from labgraph.compile.regions import Region
-from labgraph.compile.translate import Translator
+from labgraph.compile.translation import Translator
 from labgraph.compile.values import Value, building, make
 from labgraph.graph.types import Array
 

@@ -8,7 +8,7 @@ import labgraph.tensor as T
 from labgraph.compile.lengths import Atom, Length, atoms_of
 from labgraph.compile.regions import data_in, is_length_arithmetic
 from labgraph.compile.shaping import LENGTH_FUNCTIONS
-from labgraph.compile.translate import RULES
+from labgraph.compile.translation import RULES
 from labgraph.compile.windowed import Windowed, key_of
 from labgraph.control.scan_op import Scan, Step
 from labgraph.graph.nodes import Node, Variable

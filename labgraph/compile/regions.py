@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from labgraph.compile.shaping import LENGTH_FUNCTIONS, keeps_value
-from labgraph.compile.translate import RULES
+from labgraph.compile.translation import RULES
 from labgraph.control.ifelse import IfElse
 from labgraph.control.scan_op import Scan
 from labgraph.graph.nodes import Constant, Node, Op, Variable

@@ -13,13 +13,14 @@ from typing import Any
 from benchmarks import engines, machine
 from benchmarks.jobs import Run
 from benchmarks.models import WORKLOADS
-from benchmarks.sections import guards, interfaces, models, operations, threads
+from benchmarks.sections import fitting, guards, interfaces, models, operations, threads
 
 SECTIONS = {
     "models": models,
     "operations": operations,
     "interfaces": interfaces,
     "guards": guards,
+    "fitting": fitting,
     "threads": threads,
 }
 

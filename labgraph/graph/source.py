@@ -211,7 +211,7 @@ def frame_source(frame: Frame) -> Source:
     code, offset = frame
     if isinstance(code, SavedCode):
         return code.source
-    return _locate(code, code.co_filename, offset, _cell_number(code.co_filename))
+    return _locate(code, code.co_filename, offset, cell_number(code.co_filename))
 
 
 def frame_syntax(frame: Frame) -> Syntax | None:
@@ -229,7 +229,8 @@ def frame_syntax(frame: Frame) -> Syntax | None:
     return Syntax(found[-1], module, frame_source(frame)) if found else None
 
 
-def _cell_number(file: str) -> int | None:
+def cell_number(file: str) -> int | None:
+    """The number of the notebook cell that IPython compiled under this file name, if it did."""
     ipython = sys.modules.get("IPython")
     shell = ipython and ipython.get_ipython()
     label = shell and shell.compile.format_code_name(file)

@@ -100,10 +100,15 @@ def matching_keys(contents: Contents, variables: Sequence[Shared], partial: bool
 
 
 def check_fit(contents: Contents, variables: Sequence[Shared], keys: Sequence[str]) -> None:
-    """Refuse a value of another dtype or shape. An empty variable has no shape yet, and takes any."""
+    """Refuse a value of another dtype or shape. An axis that is still empty takes any length."""
     for variable, key in zip(variables, keys, strict=True):
         old, new = variable.value, contents.arrays[key]
-        if new.dtype != old.dtype or new.ndim != old.ndim or (old.size and new.shape != old.shape):
+        lengths = zip(old.shape, new.shape, strict=True)
+        if (
+            new.dtype != old.dtype
+            or new.ndim != old.ndim
+            or any(here not in (0, there) for here, there in lengths)
+        ):
             raise CheckpointError(
                 f"'{key}' is {new.dtype} {new.shape} in '{contents.path}', but {old.dtype} {old.shape} here"
             )

@@ -236,10 +236,9 @@ class Model(HasWeights):
         """The loss and each metric, by name, in inference. Settings given here hold for this call alone."""
         data = self._dataset(x, y, sample_weight, batch_size)
         self._meet(data.first)
-        trial = copy.copy(self) if setup else self
-        if setup:
-            trial.setup = dataclasses.replace(self.setup)
-            trial.compile(**setup)
+        trial = copy.copy(self)
+        trial.setup, trial._compiled = dataclasses.replace(self.setup), self._compiled
+        trial.compile(**setup)
         measures = fitting.evaluate(trial, data)
         if verbose:
             print(", ".join(f"{name}={value:.4g}" for name, value in measures.items()))

@@ -58,7 +58,7 @@ def save_model(model: Model, path: FilePath) -> None:
 
 @hide_frames
 def load(path: FilePath) -> Model:
-    """The model that `model.save` wrote, ready to predict or to go on training. No code in the file is run."""
+    """The model that `model.save` wrote, ready to predict or to go on training. No code is run from it."""
     contents = _read(path)
     description = contents.description
     if cause := description.get("needs_code"):

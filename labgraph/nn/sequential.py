@@ -47,10 +47,10 @@ class Sequential(Layer, Model):
                 layer.name = unique(
                     layer.name, {other.name for other in self.layers[:position] if other is not layer}
                 )
-        first = self._first_layer()
-        self.layout = Layout(["x"], ["output"], [None if first.feature_axis is None else first.rank or 2])
+        dtype = self._input_dtype(np.dtype("float32"))
+        self.layout = Layout(["x"], ["output"], [None if dtype == "int64" else 2])
         if input_shape is not None:
-            self.attach(T.tensor("x", self._input_dtype(np.dtype("float32")), (None, *input_shape)))
+            self.attach(T.tensor("x", dtype, (None, *input_shape)))
 
     @property
     def weights(self) -> list[Shared]:

@@ -208,3 +208,14 @@ def built(layer):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_a_batch_of_one_leaves_the_moving_variance_alone():
+    layer, x = nn.BatchNorm(), T.fmatrix()
+    run(x, layer(x, training=True), [[10, 20]])
+    np.testing.assert_allclose(layer.get_weights()[2:], [[1, 2], [1, 1]], rtol=1e-6)
+
+
+def test_layers_without_weights_round_nothing():
+    model = nn.Sequential([nn.Masking(), nn.Dropout(0.5), nn.Dense(1, dtype="float64", kernel_initializer=1)])
+    assert model.predict([1 + 1e-12, 2]).tolist() == [[1 + 1e-12], [2]]

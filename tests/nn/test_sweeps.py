@@ -72,7 +72,7 @@ def test_each_failure_costs_its_own_run_alone(client, tmp_path):
     assert "in train" in runs[3].error.__notes__[0] and "cannot be pickled" in str(runs[4].error)
     (report,) = runs[6].monitor.reports
     assert report.kind == "inf" and report.call == runs[6].monitor.calls - 1
-    assert "NanGuardError" in repr(runs)
+    assert "NanGuardError" in repr(runs) and "model.fit(" in report.source.text
 
 
 def test_curves_stream_while_a_run_lasts_and_the_stop_button_ends_it(client, monkeypatch):

@@ -252,7 +252,9 @@ class Layer(HasWeights):
         axis = self.features_of(x)
         size = None if axis is None else x.type.shape[axis]
         if None not in (size, self.input_size) and size != self.input_size:
-            raise GraphError(f"layer '{self.name}' was built for {self.input_size} features, not {describe(x)}")
+            raise GraphError(
+                f"layer '{self.name}' was built for {self.input_size} features, not {describe(x)}"
+            )
         is_open = not self.built or any(map(is_waiting, self._own))
         if is_open and axis is not None:
             self.input_size = size or shape_of(x)[axis]

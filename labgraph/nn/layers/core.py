@@ -78,8 +78,19 @@ class Embedding(Layer):
         return with_mask(rows, x != 0 if self.mask_zero else None)
 
 
-class Masking(Layer):
+class Weightless(Layer):
+    """A layer with no weights, which leaves its input's dtype alone unless it is given one."""
+
+    feature_axis: int | None = None
+
+    def __init__(self, *, dtype: Any = None, **options: Any) -> None:
+        super().__init__(dtype=dtype, **options)
+
+
+class Masking(Weightless):
     """Masks, and sets to zero, each step whose features all equal `mask_value`, which may be NaN."""
+
+    feature_axis = -1
 
     def __init__(self, mask_value: float = 0.0, **options: Any) -> None:
         super().__init__(**options)
@@ -88,15 +99,6 @@ class Masking(Layer):
     def forward(self, x: Variable) -> Variable:
         counts = (~T.isnan(x) if math.isnan(self.mask_value) else x != self.mask_value).any(axis=-1)
         return with_mask(masked(x, counts), counts)
-
-
-class Weightless(Layer):
-    """A layer with no weights, which leaves its input's dtype alone unless it is given one."""
-
-    feature_axis: int | None = None
-
-    def __init__(self, *, dtype: Any = None, **options: Any) -> None:
-        super().__init__(dtype=dtype, **options)
 
 
 class Dropout(Weightless):

@@ -100,7 +100,10 @@ class BatchNorm(Normalization):
             count = masked(T.ones_like(x), mask).sum(axes, keepdims=True)
         mean = masked(x, mask).sum(axes, keepdims=True) / T.maximum(count, 1)
         squares = masked(T.square(x - mean), mask).sum(axes, keepdims=True)
-        unbiased = squares / T.maximum(count - 1, 1)
+        # A last batch of one sample says nothing of the variance.
+        unbiased = T.switch(
+            count > 1, squares / T.maximum(count - 1, 1), self._along(self.moving_variance, x)
+        )
         # The averages are not in the training graph, so this leaf of it carries their updates.
         epsilon = T.constant(np.array(self.epsilon, x.type.dtype))
         vars(epsilon)["implied_updates"] = {

@@ -16,6 +16,7 @@ from labgraph.nn.choices import count
 from labgraph.nn.sweeps.cluster import local_cluster
 from labgraph.nn.sweeps.relay import News
 from labgraph.nn.sweeps.runs import Run, Sweep, WorkerDied, planned
+from labgraph.nn.sweeps.shipping import Parcel
 from labgraph.nn.sweeps.worker import SECONDS_BETWEEN_LOOKS, Channel, carry_out
 from labgraph.runtime.monitor import TrainingStopped
 from labgraph.runtime.monitor.progress import in_notebook, progress_bar
@@ -45,6 +46,7 @@ def sweep(
         raise TypeError(f"sweep needs a function that trains one run, not {function!r:.60}")
     if workers is not None and client is not None:
         raise ValueError("workers= sizes the default cluster, so it cannot go with client=")
+    parcels = [Parcel.of(partial(function, **run.settings)) for run in runs]
     try:
         from distributed import Client
     except ImportError:
@@ -61,7 +63,7 @@ def sweep(
             bar = stack.enter_context(progress_bar(" runs", len(runs)))
             for run in runs:
                 run.monitor.subscribe(lambda _, event: bar.update() if event == "closed" else None)
-        dispatcher = _Dispatcher(client, runs, function, dict(data or {}))
+        dispatcher = _Dispatcher(client, runs, parcels, dict(data or {}))
         stack.callback(dispatcher.close)
         with suppress(KeyboardInterrupt):
             dispatcher.run()
@@ -71,10 +73,10 @@ def sweep(
 class _Dispatcher:
     """Follows one sweep's tasks until each run has an outcome."""
 
-    def __init__(self, client: Any, runs: Sweep, function: Callable[..., Any], data: dict[str, Any]) -> None:
+    def __init__(self, client: Any, runs: Sweep, parcels: list[Parcel], data: dict[str, Any]) -> None:
         from dask import delayed
 
-        self.client, self.runs, self.function = client, runs, function
+        self.client, self.runs, self.parcels = client, runs, parcels
         self.name = f"labgraph-sweep-{uuid4().hex}"
         self.channel = Channel(self.name, client)
         # As a task, the data is sent once, and unlike scattered data it outlives the workers that hold it.
@@ -109,9 +111,7 @@ class _Dispatcher:
 
     def _submit(self, number: int) -> None:
         self.tries[number] += 1
-        task = partial(
-            carry_out, self.name, number, self.function, self.runs[number].settings, floatX=config.floatX
-        )
+        task = partial(carry_out, self.name, number, self.parcels[number], floatX=config.floatX)
         key = f"{self.name}-{number}-{self.tries[number]}"
         self.pending[number] = self.client.submit(task, self.data, key=key, priority=-number)
 

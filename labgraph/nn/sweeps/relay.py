@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labgraph.graph.types import Array
+from labgraph.nn.sweeps.shipping import at_home
 from labgraph.runtime.guards.report import Report
 from labgraph.runtime.monitor import Monitor, SeriesName
 from labgraph.runtime.monitor.history import thinned
@@ -72,5 +73,5 @@ class Mirror(Monitor):
             for points in news.points:
                 self._extend(*points)
             for report in news.reports:
-                self._keep(report, self.calls)
+                self._keep(at_home(report), self.calls)
         self._notify("report" if news.reports else "progress")

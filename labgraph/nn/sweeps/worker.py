@@ -5,13 +5,15 @@ from __future__ import annotations
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import cloudpickle
 
 from labgraph.graph.settings import config
 from labgraph.nn.sweeps.relay import News, Relay
+from labgraph.nn.sweeps.shipping import Parcel
 from labgraph.runtime.monitor import TrainingStopped
 
 SECONDS_BETWEEN_LOOKS = 0.1
@@ -42,8 +44,7 @@ class Channel:
 def carry_out(
     name: str,
     number: int,
-    function: Callable[..., Any],
-    settings: Mapping[str, Any],
+    parcel: Parcel,
     data: Any,
     *,
     floatX: str,
@@ -55,6 +56,11 @@ def carry_out(
     from distributed import get_client
 
     channel = Channel(name, get_client())
+    with closing(channel.messages):
+        _attempt(channel, number, lambda: parcel.open()(**data), floatX)
+
+
+def _attempt(channel: Channel, number: int, train: Callable[[], Any], floatX: str) -> None:
     started = channel.started(number)
     if started.is_set():
         return
@@ -78,9 +84,9 @@ def carry_out(
         outcome = Outcome(None, TrainingStopped("the sweep was stopped"))
         try:
             with config.override("the sweep", floatX=floatX), monitor:
-                outcome = Outcome(function(**data, **settings), None)
+                outcome = Outcome(train(), None)
         except (Exception, SystemExit) as error:
-            error.add_note("On the worker:\n" + "".join(traceback.format_tb(error.__traceback__)[1:][-5:]))
+            error.add_note("On the worker:\n" + "".join(traceback.format_tb(error.__traceback__)[2:][-5:]))
             outcome = Outcome(None, error)
         if channel.open.is_set():
             send(_portable(outcome))

@@ -18,7 +18,7 @@ COMBINING_FUNCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min"
 
 
 def work_on_pieces(roots: Sequence[Value], target: Target) -> list[Value]:
-    """Inside loops, applies elementwise work to each piece, and gives each column of a state its own carry."""
+    """Inside loops, applies elementwise work to each piece, with a carry for each column of a state."""
     roots = _distribute(roots)
     while replacements := _split_carries(roots):
         roots = _distribute(replace(roots, replacements))

@@ -87,6 +87,7 @@ class Flow:
         self.items: list[Item] = []
         self.standing_for: dict[Variable, list[Item]] = {}
         self._types, self._required = types, {*required, *outputs}
+        self._draws = any(isinstance(leaf, Shared) and leaf.is_random_state for leaf in leaves(outputs))
         self._differentiated: set[object] = set()
         self._add_graph(outputs, {}, None)
         self._prune(self.items_of([*required, *outputs]))
@@ -141,12 +142,16 @@ class Flow:
                 continue
             producers = _gathered(scope, node.inputs)
             for output in filter(used.__contains__, node.outputs):
-                passed = None if output in self._required else _passed_on(node, scope, output in names)
-                scope[output] = (
-                    [self._add("operation", _label(node), output, names.get(output), producers, scan)]
-                    if passed is None
-                    else passed
-                )
+                if output in self._required or output in names:
+                    passed = None
+                else:
+                    is_random_key = self._draws and output.type.dtype == "uint64"
+                    passed = [] if is_random_key else _passed_on(node, scope)
+                if passed is None:
+                    passed = [
+                        self._add("operation", _label(node), output, names.get(output), producers, scan)
+                    ]
+                scope[output] = passed
         for variable, items in scope.items():
             self.standing_for.setdefault(variable, items)
 
@@ -159,8 +164,9 @@ class Flow:
         used: Mapping[Variable, str | None],
     ) -> None:
         step = op.step
-        label = f"{'reverse ' if op.reverse else ''}scan of {op.function_name}()"
-        box = Item("scan", label, None if op.name == op.function_name else op.name, node.origin, scan=outer)
+        label = f"{'reverse ' * op.reverse}scan{f' of {op.function_name}()' if op.function_name else ''}"
+        name = None if op.name in (op.function_name, "scan") else op.name
+        box = Item("scan", label, name, node.origin, scan=outer)
         self.items.append(box)
         constants, carries, sequences = step.split_inputs(node.inputs[1:])
         inner = {leaf: scope[source] for leaf, source in zip(step.constants, constants, strict=True)}
@@ -214,13 +220,13 @@ def _leaf_kind(leaf: Variable) -> str:
     return "constant" if isinstance(leaf, Constant) else "input"
 
 
-def _passed_on(node: Node, scope: Mapping[Variable, list[Item]], is_named: bool) -> list[Item] | None:
+def _passed_on(node: Node, scope: Mapping[Variable, list[Item]]) -> list[Item] | None:
     """The items that stand in for a node which is not worth drawing, or None if it is."""
     result = node.outputs[0].type
     from_lengths = isinstance(node.op, Length) or not any(scope[variable] for variable in node.inputs)
-    if from_lengths and not is_named and (not result.ndim or isinstance(node.op, MakeVector)):
+    if from_lengths and (not result.ndim or isinstance(node.op, MakeVector)):
         return []
-    if isinstance(node.op, Cast | SpecifyShape) and not is_named and not _was_written(node):
+    if isinstance(node.op, Cast | SpecifyShape) and not _was_written(node):
         return scope[node.inputs[0]]
     return None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from labgraph.graph.postorder import postorder
 from labgraph.widgets.items import STAGES, Item
 
-MOST_CARDS = 22
+FEW_CARDS, MOST_CARDS = 8, 22
 MOST_PORTS = 12
 # A box opened in place is outlined, except that the operations of a statement or a call just stand there.
 OUTLINED = ("scan", "layer", "helper", "part", *STAGES)
@@ -49,7 +49,7 @@ def values_in(box: Item) -> list[Item]:
 
 def _plan(box: Item) -> Sheet:
     cards, outlines = list(box.children), []
-    while candidates := _sole_box(cards) or [card for card in cards if _opens_in_place(card, len(cards))]:
+    while candidates := _sole_box(cards) or [card for card in cards if _opens_in_place(card, cards)]:
         opened = min(candidates, key=_urgency)
         position = cards.index(opened)
         cards[position : position + 1] = opened.children
@@ -70,9 +70,11 @@ def _sole_box(cards: Sequence[Item]) -> list[Item]:
     return work if len(work) == 1 and work[0].children and len(cards) <= MOST_CARDS else []
 
 
-def _opens_in_place(box: Item, cards: int) -> bool:
-    fits = bool(box.children) and cards - 1 + len(box.children) <= MOST_CARDS
-    is_wanted = box.kind in ("scan", "statement") or bool(box.severity and box.kind != "call")
+def _opens_in_place(box: Item, cards: Sequence[Item]) -> bool:
+    fits = bool(box.children) and len(cards) - 1 + len(box.children) <= MOST_CARDS
+    is_only_helper = [card for card in cards if card.kind == "helper"] == [box] and len(cards) <= FEW_CARDS
+    is_guilty = bool(box.severity) and box.kind != "call"
+    is_wanted = box.kind in ("scan", "statement") or is_only_helper or is_guilty
     return fits and is_wanted and (box.is_backward or not box.in_gradient)
 
 

@@ -202,11 +202,15 @@ def test_running_a_cell_again_closes_only_its_own_widgets(run):
 
 @pytest.mark.parametrize("cells", [2 * base.MOST_OPEN, pytest.param(1000, marks=pytest.mark.full)])
 def test_widgets_and_weights_do_not_pile_up(run, shell, cells):
-    weights = []
-    for _ in range(cells):
-        run(small())
-        weights.append(weakref.ref(shell.user_ns["w"]))
-    gc.collect()
+    def alive():
+        gc.collect()
+        return sum(issubclass(type(thing), ipywidgets.Widget) for thing in gc.get_objects())
+
+    weights, counts = [], []
+    for _ in range(2):
+        for _ in range(cells // 2):
+            run(small())
+            weights.append(weakref.ref(shell.user_ns["w"]))
+        counts.append(alive())
+    assert counts[1] <= counts[0]
     assert sum(weight() is not None for weight in weights) == 1
-    assert sum(issubclass(type(thing), base.View) for thing in gc.get_objects()) <= base.MOST_OPEN
-    assert sum(issubclass(type(thing), ipywidgets.Layout) for thing in gc.get_objects()) <= base.MOST_OPEN

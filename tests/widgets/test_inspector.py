@@ -236,6 +236,56 @@ def test_a_training_graph_reads_at_a_glance(name):
     assert len(shown(graph)) <= 40
 
 
+def nested(x, w):
+    def outer(row, total):
+        inner, _ = lg.scan(lambda v, s: s * w + v, sequences=row, outputs_info=total)
+        return inner[-1]
+
+    return lg.scan(outer, sequences=x, outputs_info=np.float64(0))[0]
+
+
+def with_taps(x, w):
+    taps = {"initial": x[:2], "taps": [-2, -1]}
+    return lg.scan(
+        lambda a, b, c, d: w * a + b + c * d, sequences={"input": x, "taps": [0, 1]}, outputs_info=taps
+    )[0]
+
+
+def with_until(x, w):
+    return lg.scan(lambda row, h: (h + w * row, lg.until(h.sum() > 9)), sequences=x, outputs_info=x[0])[0]
+
+
+def with_draws(x, w):
+    random = T.RandomStreams(0)
+    return lg.scan(lambda h: h * w + random.normal(size=h.shape), outputs_info=x[0], n_steps=3)[0]
+
+
+def with_checkpoints(x, w):
+    return lg.scan(lambda row, h: T.tanh(h * w + row), sequences=x, outputs_info=x[0], checkpoint_every=2)[0]
+
+
+def unchanged_state(x, w):
+    return lg.scan(lambda h, k: (h, h * w), outputs_info=[x[0], x[1]], n_steps=2)[0][1]
+
+
+def with_branches(x, w):
+    return lg.ifelse(w > 0, lg.map(T.exp, x)[0], lg.jacobian(x[0] * w, x).sum(0))
+
+
+@pytest.mark.parametrize(
+    "build", [nested, with_taps, with_until, with_draws, with_checkpoints, unchanged_state, with_branches]
+)
+def test_every_kind_of_loop_is_drawn_with_its_derivatives(build):
+    x, w = T.dmatrix(), lg.shared(np.float64(0.5))
+    cost = build(x, w).sum()
+    slope = lg.grad(cost, w)
+    for target in (cost, slope, [cost, lg.grad(slope, w, disconnected_inputs="ignore")]):
+        assert_sound(lg.inspect(target).graph)
+    graph = lg.inspect(lg.function([x], cost, updates={w: w - slope}), np.ones((5, 2))).graph
+    assert_sound(graph)
+    assert graph["compiled"]["statements"] and {"x", "gradient", "updates"} <= set(shown(graph))
+
+
 def test_odd_graphs():
     x = T.dvector()
     loaded = pickle.loads(pickle.dumps(recurrence()))

@@ -15,7 +15,7 @@ from labgraph.graph.origin import inheriting
 from labgraph.graph.traversal import leaves
 from labgraph.graph.types import Array, StaticShape
 from labgraph.nn.initializers import initial_value
-from labgraph.runtime.commit import assign
+from labgraph.tensor.commit import assign
 from labgraph.tensor.shared import Shared, creation_hooks
 
 Shapes = Mapping[Variable, Any]

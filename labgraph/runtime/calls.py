@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from labgraph.runtime import latest, session
 from labgraph.runtime.arrays import to_host
-from labgraph.runtime.commit import commit, read, writers_of
 from labgraph.runtime.definition import Definition
 from labgraph.runtime.device import Device
 from labgraph.runtime.guards.judge import Judge
@@ -19,6 +18,7 @@ from labgraph.runtime.guards.report import NanGuardError, NanGuardWarning, Repor
 from labgraph.runtime.modes import Mode, NanGuardMode
 from labgraph.runtime.program import Outcome, Program, Variant
 from labgraph.runtime.watches import watches_of
+from labgraph.tensor.commit import commit, read, writers_of
 from labgraph.tensor.shared import Shared
 
 if TYPE_CHECKING:

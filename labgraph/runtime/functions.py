@@ -15,17 +15,17 @@ from labgraph.graph.nodes import Variable
 from labgraph.graph.origin import current_origin
 from labgraph.graph.settings import config
 from labgraph.graph.source import source_of
-from labgraph.graph.tracebacks import UserError, hide_frames, user_traceback
+from labgraph.graph.tracebacks import hide_frames, is_for_user, user_traceback
 from labgraph.runtime import session
 from labgraph.runtime.arguments import Signature
 from labgraph.runtime.arrays import to_host
 from labgraph.runtime.calls import Caller
-from labgraph.runtime.commit import read, writers_of
 from labgraph.runtime.definition import Definition, define
 from labgraph.runtime.device import choose_device, offline_device
 from labgraph.runtime.modes import Mode, resolve_mode
 from labgraph.runtime.program import Program, Variant
 from labgraph.runtime.session import cells, monitors
+from labgraph.tensor.commit import read, writers_of
 from labgraph.tensor.shared import Shared
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class Function:
         self._may_be_stale = True
         session.functions.add(self)
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         quick = self._quick
         by_position = not keywords and len(arguments) == len(quick)
         values = [*arguments] if by_position else self._signature.bind(arguments, keywords)
@@ -133,8 +133,9 @@ class Function:
             return self._call(values)
         try:
             return direct(values)[0] if self._layout == "one" else self._packed(direct(values))
-        except UserError as error:
-            error.__traceback__ = user_traceback(error.__traceback__)
+        except Exception as error:
+            if is_for_user(error):
+                error.__traceback__ = user_traceback(error.__traceback__)
             raise
 
     @property
@@ -170,13 +171,13 @@ class Function:
         """The names by which arguments may be passed."""
         return self._signature.names
 
-    def trace(self, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+    def trace(self, /, *arguments: Any, **keywords: Any) -> dict[str, Any]:
         """Every named value for these arguments, stacked over time inside a scan. Commits nothing."""
         from labgraph.runtime.tracing import trace
 
         return trace(self.definition, self._host_values(arguments, keywords))
 
-    def lower(self, *arguments: Any, device: Any = None, **keywords: Any) -> Any:
+    def lower(self, /, *arguments: Any, device: Any = None, **keywords: Any) -> Any:
         """The program for these arguments, with `source`, `launches` and `compile()`. Needs no GPU."""
         target = self._device if device is None else offline_device(device)
         values = self._host_values(arguments, keywords)

@@ -13,8 +13,8 @@ from labgraph.graph.nodes import Variable
 from labgraph.graph.traversal import leaves, placeholder
 from labgraph.graph.types import Array, format_shape
 from labgraph.runtime.arrays import to_host
-from labgraph.runtime.commit import assign
 from labgraph.runtime.functions import function
+from labgraph.tensor.commit import assign
 from labgraph.tensor.shared import Shared, parameters
 
 

@@ -11,6 +11,7 @@ from labgraph.graph.nodes import Variable
 from labgraph.graph.settings import config
 from labgraph.graph.traversal import leaves
 from labgraph.graph.types import Array, TensorType
+from labgraph.tensor.commit import assign
 from labgraph.tensor.inputs import Value, describe, dtype_name, is_python_data, to_array
 
 
@@ -57,7 +58,7 @@ class Shared(Variable):
             raise TypeError(
                 f"{describe(self)} has {self.ndim} axes, but its new value has shape {array.shape}"
             )
-        self.value = _converted(array, self.type.dtype, f"the new value of {describe(self)}")
+        assign([self], [_converted(array, self.type.dtype, f"the new value of {describe(self)}")])
 
 
 # Called with each variable that `shared` makes. `%%labgraph --keep` gives it its forerunner's value.

@@ -13,7 +13,7 @@ import pytest
 
 import labgraph as lg
 import labgraph.tensor as T
-from labgraph.runtime.commit import read
+from labgraph.tensor.commit import read
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and interval timers")
 

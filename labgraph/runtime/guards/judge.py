@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
-from labgraph.runtime.commit import commit
 from labgraph.runtime.definition import Definition
 from labgraph.runtime.guards.report import Report
 from labgraph.runtime.modes import Mode, NanGuardMode
 from labgraph.runtime.program import Outcome, Program
+from labgraph.tensor.commit import commit
 
 if TYPE_CHECKING:
     from labgraph.runtime.functions import Function

@@ -14,13 +14,13 @@ import numpy as np
 
 from labgraph.graph.types import Array
 from labgraph.runtime import latest, session
-from labgraph.runtime.commit import assign
 from labgraph.runtime.guards.report import Report
 from labgraph.runtime.modes import BIG, NanGuardMode
 from labgraph.runtime.monitor.history import Series, SeriesName, thinned
 from labgraph.runtime.monitor.progress import show
 from labgraph.runtime.monitor.snapshots import Snapshots
 from labgraph.runtime.monitor.statistics import PENDING_ROWS, Table
+from labgraph.tensor.commit import assign
 from labgraph.tensor.shared import Shared
 
 if TYPE_CHECKING:

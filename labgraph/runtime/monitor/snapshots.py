@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from labgraph.runtime.commit import read
+from labgraph.tensor.commit import read
 from labgraph.tensor.shared import Shared
 
 MAXIMUM_COUNT = 200

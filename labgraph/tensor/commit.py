@@ -9,9 +9,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from labgraph.tensor.shared import Shared
+if TYPE_CHECKING:
+    from labgraph.tensor.shared import Shared
 
 Result = TypeVar("Result")
 _value = attrgetter("value")

@@ -188,11 +188,12 @@ class _Scheduler:
 
 
 def _with_whole_rows(split: Split) -> list[Statement]:
-    """The body, knowing that a part which has at most one row has exactly one."""
+    """The body, knowing that a part which has at most one row has exactly one, unless the batch is empty."""
 
     def whole(length: Length) -> Length:
         atoms = postorder(atoms_of(length), lambda atom: [a for own in atom.arguments for a in atoms_of(own)])
-        ones = {atom: 1 for atom in atoms if atom.kind == "extent" and atom.arguments[1] == 1}
+        singles = [atom for atom in atoms if atom.kind == "extent" and atom.arguments[1] == 1]
+        ones = {atom: 1 for atom in singles if assume_at_least(atom.arguments[2], 1)}
         return substitute(length, ones) if ones else length
 
     return edited(split.body, length=cache(whole))

@@ -3,13 +3,19 @@
 import re
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
+import labgraph as lg
+import labgraph.tensor as T
 from benchmarks.engines.labgraph import training_step
 from benchmarks.models import WORKLOADS
 from labgraph.cuda import CudaError, nvrtc
+from labgraph.graph.traversal import leaves
+from labgraph.graph.types import DTYPES
 from tests.support.emulator import needs
 from tests.support.emulator.cases import CASES, built
+from tests.support.operation_table import OPERANDS, TABLE, cases
 
 SHARED_BYTES = {"sm_75": 64 << 10, "sm_80": 163 << 10, "sm_90": 227 << 10}
 BLOCK_REGISTERS = 1 << 16
@@ -68,3 +74,25 @@ def test_compile_gives_a_cubin_and_refuses_an_unknown_architecture():
     assert program.compile(arch="sm_90").startswith(b"\x7fELF")
     with pytest.raises(CudaError, match="sm_90.*not for 'sm_12'"):
         program.compile(arch="sm_12")
+
+
+@pytest.mark.parametrize(
+    "family", [pytest.param(family, marks=[pytest.mark.full] * (family != "arithmetic")) for family in TABLE]
+)
+def test_every_operation_builds(family):
+    inputs = {name: T.tensor(name, value.dtype, [None] * value.ndim) for name, value in OPERANDS.items()}
+    outputs = [eval(expression, {**vars(T), **inputs}) for expression, _ in cases(family)]
+    used = [name for name, variable in inputs.items() if variable in set(leaves(outputs))]
+    function = lg.function([inputs[name] for name in used], outputs, device="cpu")
+    program = function.lower(*(OPERANDS[name] for name in used), device="cuda")
+    assert program.compile(arch="sm_90").startswith(b"\x7fELF")
+
+
+def test_every_dtype_builds():
+    inputs = [T.matrix(dtype=dtype) for dtype in DTYPES]
+    outputs = [
+        result for x in inputs for result in (x.max(0), x.min(1), x.astype("uint8"), x.astype("float32"))
+    ]
+    values = [np.ones((300, 300), dtype) for dtype in DTYPES]
+    program = lg.function(inputs, outputs, device="cpu").lower(*values, device="cuda")
+    assert program.compile(arch="sm_75").startswith(b"\x7fELF")

@@ -13,7 +13,7 @@ from tests.support.emulator import Divergence, Emulated, needs
 from tests.support.emulator.cases import CASES, FAULTS, check
 
 ROOT = Path(__file__).parents[2]
-SAMPLE = ["warp_owns_a_row", "block_owns_a_row"]
+SAMPLE = ["warp_owns_a_row", "empty_batch", "block_owns_a_row"]
 STOPPED = 66
 
 

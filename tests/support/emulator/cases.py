@@ -147,6 +147,11 @@ def block_owns_a_row(data):
 
 
 @case
+def empty_batch(data):
+    return recurrence(data, 9, 0, 12)
+
+
+@case
 def weights_beyond_registers(data):
     return recurrence(data, 3, 2, 250)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from labgraph.nn.choices import bounded, count
 from labgraph.nn.history import sign_of
 from labgraph.nn.tensor_files import FilePath, destination
-from labgraph.runtime import commit
+from labgraph.tensor import commit
 
 if TYPE_CHECKING:
     from labgraph.nn.model import Model

@@ -10,9 +10,9 @@ from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.types import Array
 from labgraph.nn import tensor_files
 from labgraph.nn.tensor_files import CheckpointError, Contents, FilePath
-from labgraph.runtime import commit
 from labgraph.runtime.arrays import to_host
 from labgraph.runtime.functions import Function
+from labgraph.tensor import commit
 from labgraph.tensor.shared import Shared
 
 SHOWN_NAMES = 4

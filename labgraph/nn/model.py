@@ -27,6 +27,7 @@ from labgraph.nn.optimizers import OPTIMIZERS, Optimizer
 from labgraph.nn.summary import Summary, summarize
 from labgraph.nn.tensor_files import FilePath
 from labgraph.nn.weights import HasWeights, is_frozen, size_weights
+from labgraph.runtime import session
 from labgraph.runtime.functions import Function, function
 from labgraph.runtime.monitor.progress import progress_bar
 from labgraph.tensor.shared import Shared
@@ -58,6 +59,12 @@ def _is_same(old: Any, new: Any) -> bool:
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         return list(old) == list(new) and all(map(_is_same, old.values(), new.values()))
     return old is new or (not isinstance(old, Variable) and not isinstance(new, Variable) and old == new)
+
+
+def _surroundings() -> tuple[str, bool]:
+    """What a function takes from the place where it is built."""
+    cell = session.current_cell()
+    return config.device, bool(cell and cell.profile)
 
 
 class Model(HasWeights):
@@ -288,13 +295,13 @@ class Model(HasWeights):
             for a in batch.targets
         ]
         frozen = tuple(map(is_frozen, self.shared_leaves()))
-        key = tuple(kinds), tuple(array.ndim for array in batch.weights), frozen, config.device
+        key = tuple(kinds), tuple(array.ndim for array in batch.weights), frozen, _surroundings()
         if key not in self._compiled:
             self._compiled[key] = Objective(self, batch)
         return self._compiled[key]
 
     def _predictor(self) -> Function:
-        key = "predict", config.device
+        key = "predict", _surroundings()
         if key not in self._compiled:
             outputs = in_mode(self.outputs, training=False)
             self._compiled[key] = function(self.inputs, outputs, name="predict", **self.setup.options)

@@ -39,7 +39,8 @@ class Setup:
     optimizer: Optimizer | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
     loss_weights: Any = None
-    options: dict[str, Any] = field(default_factory=dict)
+    # With no mode of its own, a function would keep that of the notebook cell in which it was first needed.
+    options: dict[str, Any] = field(default_factory=lambda: {"mode": "fast"})
 
     @property
     def expressions(self) -> list[Variable]:

@@ -220,6 +220,17 @@ def test_progress_goes_to_a_bar_or_to_the_open_monitor(capsys):
     assert capsys.readouterr().err == ""
 
 
+def test_a_cells_options_end_with_the_cell():
+    model = line()
+    with lg.runtime.session.cell("NanGuardMode", profile=True, monitor=False):
+        model.predict(X)
+        with pytest.raises(lg.NanGuardError):
+            model.predict(X * np.nan)
+    with lg.runtime.session.cell() as later:
+        assert np.isnan(model.predict(X * np.nan)).all()
+    assert later.called[0].profile is None
+
+
 def test_summary(capsys):
     layers = [nn.Conv2D(2, 3), nn.BatchNorm(), nn.MaxPool2D(), nn.Flatten(), nn.Dense(3)]
     text = nn.Sequential(layers).summary(np.zeros((1, 1, 6, 6)))

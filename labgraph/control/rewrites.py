@@ -1,14 +1,16 @@
-"""The rewrites that every function runs, in every mode."""
+"""The rewrites that every function runs, and those that spare a loop its stacks."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from labgraph.autodiff.stabilize import stabilize as stabilize_values
 from labgraph.control.scan_op import Scan
-from labgraph.graph.nodes import Variable
+from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.origin import inheriting
 from labgraph.graph.rewriting import Observer, Rewrite, apply_rewrites
-from labgraph.graph.traversal import toposort
+from labgraph.graph.traversal import reapply, rebuild, toposort
 from labgraph.tensor.arithmetic import minimum
 from labgraph.tensor.lengths import lengths_of
 from labgraph.tensor.shapes import BroadcastTo
@@ -31,9 +33,44 @@ def last_state_of_stopped_loop(result: Variable) -> Variable | None:
     carry = loop.op.step.carry_of(stack.index)
     if carry is None or count is not loop.outputs[-1] or stack.index < len(loop.op.step.carries):
         return None
-    final = loop.outputs[carry]
-    # With no steps there is still no last row.
-    return node.op(BroadcastTo()(final, minimum(loop.inputs[0], 1), *lengths_of(final)), index, *others)
+    return node.op(_last_row(loop.outputs[carry], loop.inputs[0]), index, *others)
+
+
+def _last_row(final: Variable, n_steps: Variable) -> Variable:
+    """A stack of just the final state. With no steps there is still no last row."""
+    return BroadcastTo()(final, minimum(n_steps, 1), *lengths_of(final))
+
+
+def without_unread_rows(outputs: Sequence[Variable]) -> list[Variable]:
+    """The outputs, from loops that stack only what is read. The compiler does this for itself."""
+    read = set(outputs)
+    last_read = set()
+    for node in toposort(outputs):
+        is_last = (
+            isinstance(node.op, Slice) and node.op.pattern[:1] == ("index",) and node.inputs[1].known == -1
+        )
+        last_read.update(node.inputs[:is_last])
+        read.update(node.inputs[is_last:])
+
+    def visit(node: Node, inputs: Sequence[Variable]) -> Sequence[Variable]:
+        op = node.op
+        if not isinstance(op, Scan):
+            return reapply(node, inputs)
+        step = op.step
+        stacks = step.split_outputs(node.outputs)[1]
+        finals = {v: step.carry_of(v.index) for v in stacks if not op.reverse and step.until is None}
+        dropped = [v for v in stacks if v not in read and (v not in last_read or finals.get(v) is not None)]
+        unread = set(dropped)
+        kept = tuple(row for row, stack in zip(step.stacks, stacks, strict=True) if stack not in unread)
+        results = list(reapply(node, inputs, op.with_step(replace(step, stacks=kept)) if dropped else op))
+        with inheriting(node.origin):
+            for stack in dropped:
+                final = finals.get(stack)
+                results.insert(stack.index, stack if final is None else _last_row(results[final], inputs[0]))
+        return results
+
+    copies = rebuild(outputs, {}, visit)
+    return [copies.get(output, output) for output in outputs]
 
 
 _LAST_STATE = Rewrite("last_state_of_stopped_loop", last_state_of_stopped_loop)

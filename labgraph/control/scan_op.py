@@ -12,9 +12,10 @@ import numpy as np
 
 from labgraph.autodiff.backward import discards
 from labgraph.control.sequences import require_count
-from labgraph.graph.evaluate import evaluate
-from labgraph.graph.nodes import Node, Op, Variable
-from labgraph.graph.traversal import placeholder, placeholder_for_value, reapply, substitute, toposort
+from labgraph.control.stacks import Stacks
+from labgraph.graph.evaluate import Evaluator
+from labgraph.graph.nodes import Finder, Node, Op, Variable
+from labgraph.graph.traversal import placeholder, placeholder_for_value, substitute, toposort
 from labgraph.graph.types import Array, StaticShape, TensorType
 
 Item = TypeVar("Item")
@@ -134,6 +135,7 @@ class Scan(Op):
         return list(self.step.outputs)
 
     exact_cotangents = True
+    runs_python = True
 
     @property
     def subject(self) -> str:
@@ -169,8 +171,8 @@ class Scan(Op):
         return node.inputs[:1]
 
     def perform(self, *values: Array) -> list[Array]:
-        inputs, outputs = self.step.inputs, self.step.outputs
-        return self.run(values, lambda inner, _: evaluate(outputs, dict(zip(inputs, inner, strict=True))))
+        evaluator = Evaluator(self.step.inputs, self.step.outputs)
+        return self.run(values, lambda inner, _: evaluator(inner))
 
     def run(self, values: Sequence[Array], step_function: StepFunction) -> list[Array]:
         """The loop in Python. `step_function(values, index)` maps `step.inputs` to `step.outputs`."""
@@ -178,7 +180,7 @@ class Scan(Op):
         constants, carries, sequences = step.split_inputs(values[1:])
         if n_steps <= 0:
             return self._no_steps(values)
-        rows: list[list[Array]] = []
+        rows: Stacks | None = None
         totals: list[Array] = []
         steps_run = 0
         for index in reversed(range(n_steps)) if self.reverse else range(n_steps):
@@ -188,21 +190,22 @@ class Scan(Op):
                 from labgraph.control.step_faults import changed_state
 
                 raise changed_state(self, inner, index)
-            if rows and _shapes(stacked) != _shapes(rows[0]):
+            rows = rows or Stacks(stacked, n_steps, may_stop=bool(until))
+            if _shapes(stacked) != _shapes(rows.first):
                 from labgraph.control.step_faults import changed_output
 
-                raise changed_output(self, rows[0], stacked, index)
+                raise changed_output(self, rows.first, stacked, index)
             carries = following
-            if stacked:
-                rows.append(stacked)
-            with np.errstate(all="ignore"):
-                totals = (
-                    [total + term for total, term in zip(totals, terms, strict=True)] if totals else terms
-                )
+            rows.append(stacked)
+            if totals:
+                with np.errstate(all="ignore"):
+                    totals = list(map(np.add, totals, terms))
+            else:
+                totals = terms
             steps_run += 1
             if until and until[0]:
                 break
-        stacks = [np.stack(column) for column in zip(*(rows[::-1] if self.reverse else rows), strict=True)]
+        stacks = rows.arrays(self.reverse) if rows else []
         count = [] if step.until is None else [np.asarray(steps_run, np.int64)]
         return [*carries, *stacks, *map(np.asarray, totals), *count]
 
@@ -229,13 +232,15 @@ class Scan(Op):
 
         return scan_vjp(node, cotangents, wanted, guarded=True)
 
-    def map_stack(self, output: Variable, function: Callable[[Variable], Variable | None]) -> Variable | None:
-        assert output.owner is not None
-        step, position = self.step, output.index - len(self.step.carries)
-        if not 0 <= position < len(step.stacks) or (row := function(step.stacks[position])) is None:
-            return None
-        op = self.with_step(replace(step, stacks=(*step.stacks, row)))
-        return reapply(output.owner, output.owner.inputs, op)[len(step.carries) + len(step.stacks)]
+    def map_output(self, output: Variable, function: Finder, plain: Finder) -> Variable | None:
+        from labgraph.control.logarithms import map_output
+
+        return map_output(output, function, plain)
+
+    def with_logs_outside(self, node: Node) -> Sequence[Variable]:
+        from labgraph.control.logarithms import with_logs_outside
+
+        return with_logs_outside(node)
 
 
 def _shapes(values: Sequence[Array]) -> list[tuple[int, ...]]:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from labgraph.compile.backend import Runner, Timing
-from labgraph.compile.limits import check_memory
 from labgraph.compile.memory import ALIGNMENT
 from labgraph.cpu.frame import STACK_ARENA, Header, Layout
 from labgraph.cpu.machine import Library
 from labgraph.cpu.pool import pool
+from labgraph.graph.limits import check_memory
 from labgraph.graph.types import Array
 
 # Idle arenas serve the next call of any function. A larger one than this goes back to the system.

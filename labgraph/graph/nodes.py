@@ -16,6 +16,8 @@ from labgraph.graph.types import Array, TensorType
 
 next_serial = count(1).__next__
 
+STEP_ONLY = "it is a parameter of a step, and has a value only inside the loop"
+
 # Called with each new node. Theano's `compute_test_value` evaluates it there.
 node_hooks: list[Callable[[Node], None]] = []
 
@@ -40,6 +42,8 @@ class Variable(Operators):
     result_path: tuple[int, ...] = ()
     # True for an input that is floatX only because it declared no dtype.
     dtype_is_default = False
+    # True for a parameter of a scan's step.
+    of_step = False
 
     def __init__(
         self, type: TensorType, name: str | None = None, owner: Node | None = None, index: int = 0
@@ -78,6 +82,10 @@ class Variable(Operators):
         return reduce_variable(self)
 
     __hash__ = object.__hash__
+
+
+# Gives some function of a variable in a special form, or None where that form does not apply.
+Finder = Callable[[Variable], Variable | None]
 
 
 def declare(type: TensorType, name: str | None = None) -> Variable:
@@ -148,6 +156,10 @@ class Op:
 
     # A lazy operation reads its first input, and then only the inputs that `select` names.
     lazy: ClassVar[bool] = False
+    # `perform` takes neither time nor memory, since it gives a view of an operand or reads only its shape.
+    views: ClassVar[bool] = False
+    # `perform` runs a loop or the user's code, and so must stay on the caller's thread.
+    runs_python: ClassVar[bool] = False
 
     @property
     def label(self) -> str:
@@ -200,9 +212,16 @@ class Op:
         """The operation with other inner results, computed from the same inner leaves."""
         raise NotImplementedError
 
-    def map_stack(self, output: Variable, function: Callable[[Variable], Variable | None]) -> Variable | None:
-        """For an output that stacks an inner result, the stack of a function of that, if it gives one."""
+    def map_output(self, output: Variable, function: Finder, plain: Finder) -> Variable | None:
+        """For an output made of an inner result, the same output of a function of that, if it gives one.
+
+        `plain` is the same function, for any part of the output that no inner result gives.
+        """
         return None
+
+    def with_logs_outside(self, node: Node) -> Sequence[Variable]:
+        """The node's outputs, with the inner graph's logarithms of its inputs made stable. Or none."""
+        return ()
 
     def __call__(self, *inputs: Variable) -> Variable:
         return Node(self, inputs).outputs[0]

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import reprlib
+import sys
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +15,10 @@ import numpy as np
 from labgraph.graph.nodes import Variable
 from labgraph.graph.tracebacks import UserError, hide_frames
 from labgraph.graph.types import Array, format_shape
+from labgraph.runtime.arrays import first_index
+
+EXACT_INTEGERS = np.float64(2**53)
+RAGGED = "needs a rectangular array of numbers, but its argument is not one"
 
 
 class ArgumentError(UserError, TypeError, ValueError):
@@ -86,7 +94,7 @@ class Signature:
                 _check_shape(argument.shape, variable)
                 return argument if argument.flags.c_contiguous else argument.copy(order="C")
             argument = argument.get()
-        array = _numbers(argument)
+        array = _numbers(argument, dtype)
         _check_shape(array.shape, variable)
         if array.dtype != dtype:
             array = self._cast(array, dtype, typed=hasattr(argument, "dtype"))
@@ -113,25 +121,68 @@ class Signature:
         return result
 
 
-def _numbers(argument: Any) -> Array:
+def _numbers(argument: Any, dtype: np.dtype[Any]) -> Array:
     if isinstance(argument, Variable):
         raise _Refused("needs numbers, but got a symbolic variable (for a shared one, pass get_value())")
-    if type(argument).__name__ == "MaskedArray" and np.ma.is_masked(argument):
+    if "numpy.ma" in sys.modules and _is_masked(argument):
         raise _Refused("got a masked array, whose mask would be lost: pass argument.filled(np.nan)")
+    if hasattr(argument, "toarray"):
+        raise _Refused("got a sparse matrix: pass argument.toarray()")
     try:
         array = np.asarray(argument)
         if array.dtype.kind == "O" and array.ndim and hasattr(argument, "to_numpy"):
-            array = np.array(argument.to_numpy(dtype=object, na_value=np.nan).tolist())
+            array = argument.to_numpy(dtype=object, na_value=np.nan)
         elif array.dtype.kind == "O":
-            array = np.array(array.tolist())
+            array = np.array(array.tolist(), object)
+        elif dtype.kind in "iu" and array.dtype.kind == "f" and (np.abs(array) >= EXACT_INTEGERS).any():
+            # NumPy has rounded the integers of a list or a table that also holds floats.
+            array = np.array(argument.astype(object) if hasattr(argument, "astype") else argument, object)
     except (ValueError, TypeError):
-        raise _Refused("needs a rectangular array of numbers, but its argument is not one") from None
-    if array.dtype.kind == "O" and all(isinstance(item, int | float) for item in array.flat):
-        return array.astype(np.float64)  # Python integers beyond 64 bits
+        raise _Refused(RAGGED) from None
+    if array.dtype.kind == "O":
+        return _from_objects(array, dtype)
     if array.dtype.kind not in "biuf":
-        what = f"{array.dtype} values" if array.ndim else repr(argument)[:40]
-        raise _Refused(f"needs real numbers, but got {what}")
+        raise _Refused(
+            f"needs real numbers, but got {f'{array.dtype} values' if array.ndim else _shown(argument)}"
+        )
     return array
+
+
+def _is_masked(argument: Any) -> bool:
+    """NumPy drops the masks of a list's rows too. A masked element of a list becomes NaN, with a warning."""
+    if not isinstance(argument, list | tuple):
+        return isinstance(argument, np.ma.MaskedArray) and bool(np.ma.is_masked(argument))
+    return bool(argument) and not isinstance(argument[0], int | float) and any(map(_is_masked, argument))
+
+
+def _from_objects(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Numbers that NumPy has no dtype for: huge integers, fractions, decimals, and cells of tables."""
+    result = np.empty(array.shape, dtype if dtype.kind in "iu" else np.float64)
+    for index, item in np.ndenumerate(array):
+        if isinstance(item, list | tuple | np.ndarray):
+            raise _Refused(RAGGED)
+        if not isinstance(item, Real | Decimal | np.bool_):
+            raise _Refused(f"needs real numbers, but got {_shown(item)}{_place(index)}")
+        try:
+            result[index] = float(item) if result.dtype.kind == "f" else int(item)  # type: ignore[call-overload]
+            reason = (
+                "" if result.dtype.kind == "f" or result[index].item() == item else "is not a whole number"
+            )
+        except OverflowError:
+            reason = "is out of its range"
+        except ValueError:
+            reason = "is not a whole number"
+        if reason:
+            raise _Refused(f"is {dtype}, but the value {_shown(item)}{_place(index)} {reason}")
+    return result
+
+
+def _shown(item: Any) -> str:
+    return f"{Decimal(item):.20g}" if isinstance(item, int) else reprlib.repr(item)
+
+
+def _place(index: tuple[int, ...]) -> str:
+    return f" at {list(index)}" if index else ""
 
 
 def _check_shape(shape: tuple[int, ...], variable: Variable) -> None:
@@ -161,6 +212,5 @@ def _check_integers(array: Array, result: Array) -> None:
 
 def _refuse(array: Array, wrong: Array, dtype: np.dtype[Any], reason: str) -> None:
     if wrong.any():
-        index = tuple(map(int, np.unravel_index(wrong.argmax(), array.shape)))
-        place = f" at {list(index)}" if index else ""
-        raise _Refused(f"is {dtype}, but the value {array[index]}{place} {reason}")
+        index = first_index(wrong)
+        raise _Refused(f"is {dtype}, but the value {array[index]!s}{_place(index)} {reason}")

@@ -13,7 +13,7 @@ import numpy as np
 from labgraph.control import scan_updates, stabilize, verify
 from labgraph.graph.diagnostics import Diagnostic, Fix, Kind, notes_at
 from labgraph.graph.errors import GraphError, GraphWarning, MissingInputError
-from labgraph.graph.nodes import Constant, Variable
+from labgraph.graph.nodes import STEP_ONLY, Constant, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.source import source_of
 from labgraph.graph.traversal import leaves, placeholder, substitute
@@ -127,10 +127,6 @@ def _check_inputs(inputs: Sequence[Variable]) -> None:
                 f"{_called(variable)} already has a value, so it cannot be an input. Leave it out, "
                 "or put an input in its place with givens="
             )
-        if variable.type.dtype not in DTYPES:
-            raise GraphError(
-                f"{_called(variable)} is {variable.type.dtype}, a dtype that labgraph does not have"
-            )
         if variable in seen:
             raise GraphError(f"{_called(variable)} is listed twice among the inputs")
         seen.add(variable)
@@ -138,7 +134,9 @@ def _check_inputs(inputs: Sequence[Variable]) -> None:
 
 def _check_complete(used: Sequence[Variable], inputs: Sequence[Variable]) -> None:
     taken = set(inputs)
-    for variable in used:
+    for variable in (*inputs, *used):
+        if (dtype := variable.type.dtype) not in DTYPES:
+            raise GraphError(f"{_called(variable)} is {dtype}, a dtype that labgraph does not compute in")
         if variable not in taken and not isinstance(variable, Shared | Constant):
             namesake = variable.name is not None and variable.name in (other.name for other in inputs)
             fix = (
@@ -146,6 +144,8 @@ def _check_complete(used: Sequence[Variable], inputs: Sequence[Variable]) -> Non
                 if namesake
                 else "add it to the inputs, or give it a value with givens="
             )
+            if variable.of_step:
+                fix = f"{STEP_ONLY}: return what you need from the step, with None for it in outputs_info"
             message = f"the graph needs {_called(variable)}, which is not an input"
             raise MissingInputError(diagnostics=[_diagnostic("shape", message, variable, "made here", fix)])
 

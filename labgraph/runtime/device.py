@@ -33,7 +33,7 @@ CPU = Device("cpu")
 def choose_device(request: Any) -> Device:
     """The device for "auto", "cpu", "cuda", "cuda:N", None (the setting) or a back end."""
     request = config.device if request is None else request
-    if not isinstance(request, str):
+    if hasattr(request, "render"):
         return Device(request.name, request)
     if request == "auto":
         return _automatic()
@@ -51,7 +51,7 @@ def offline_device(request: Any) -> Device:
 
 def _cuda_index(name: str) -> int:
     """The card that "cuda" or "cuda:N" names."""
-    match = re.fullmatch(r"cuda(?::(\d+))?", name)
+    match = re.fullmatch(r"cuda(?::(\d+))?", str(name))
     if match is None:
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or such as 'cuda:1', not {name!r}")
     return int(match[1] or 0)

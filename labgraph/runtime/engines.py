@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from labgraph.graph.evaluate import evaluate, perform
+from labgraph.control.rewrites import without_unread_rows
+from labgraph.graph.evaluate import Evaluator, perform
+from labgraph.graph.limits import check_memory
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array
 from labgraph.runtime.device import Device
@@ -28,7 +30,8 @@ class Reference:
     def __init__(
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], verify: Verify, profile: bool = False
     ) -> None:
-        self.inputs, self.outputs, self.verify, self.profile = inputs, outputs, verify, profile
+        self.verify, self.profile = verify, profile
+        self._evaluator = Evaluator(inputs, without_unread_rows(outputs))
         self.peak_bytes = 0
         self._verified: set[tuple[Any, ...]] = set()
         self._spent: dict[Node, tuple[float, int]] = {}
@@ -47,12 +50,12 @@ class Reference:
                 self._verified.clear()
             self._verified.add(shapes)
         self._bytes = 0
-        given = dict(zip(self.inputs, values, strict=True))
         try:
-            results = evaluate(self.outputs, given, self._timed if self.profile else perform)
+            results = self._evaluator(values, self._timed if self.profile else perform)
         except ValueError as error:
             failure = error
         else:
+            check_memory(sum(result.nbytes for result in results))
             return [result.copy(order="C") for result in results]
         self.verify(values)  # Known shapes with other integers: explain it in the user's terms.
         raise failure

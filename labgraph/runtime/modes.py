@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -31,6 +33,11 @@ class NanGuardMode:
             raise ValueError(f"action must be 'raise', 'warn' or 'skip', not {self.action!r}")
         if not self.big > 0:
             raise ValueError(f"big must be a positive number, not {self.big!r}")
+
+    @property
+    def limit(self) -> float:
+        """The largest magnitude that the mode allows."""
+        return min(self.big if self.big_is_error else math.inf, sys.float_info.max)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,8 @@ class Length(SingleResult):
 
     axis: int
 
+    views = True
+
     def infer(self, *inputs: Variable) -> TensorType:
         return TensorType("int64", ())
 
@@ -170,6 +172,11 @@ def normalize_axes(axes: Axes, x: Variable | int) -> tuple[int, ...]:
     """Distinct axes, counted from the front and in the order given. None stands for all."""
     if axes is None:
         return tuple(range(x if isinstance(x, int) else x.ndim))
+    if isinstance(axes, Variable) and (axes.type.is_float or None in axes.type.shape):
+        raise TypeError(
+            f"an axis must be a Python integer, not {describe(axes)}: "
+            "to compare two tensors element by element, write T.maximum or T.minimum"
+        )
     given = items_of(axes)
     result = tuple(normalize_axis(axis, x) for axis in ([axes] if given is None else given))
     if len(set(result)) != len(result):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from labgraph.graph.errors import GraphError
+from labgraph.graph.limits import reserve
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array, TensorType
 from labgraph.tensor.inputs import Value, describe
@@ -76,6 +77,8 @@ def _as_matrices(
     x: Array, labels: Labels, batch: list[int], rows: list[int], columns: list[int]
 ) -> tuple[Array, tuple[int, ...], tuple[int, ...]]:
     x = x.transpose([labels.index(label) for label in batch + rows + columns])
+    if not x.flags.forc:
+        reserve(x.nbytes)  # The reshape copies, and a view of windows is far larger than its image.
     split = len(batch) + len(rows)
     row_shape, column_shape = x.shape[len(batch) : split], x.shape[split:]
     return (

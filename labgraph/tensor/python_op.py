@@ -28,6 +28,8 @@ class PythonOp(Op):
     types: tuple[TensorType, ...]
     gradient: Gradient | None = None
 
+    runs_python = True
+
     @property
     def label(self) -> str:
         return getattr(self.function, "__name__", "python")

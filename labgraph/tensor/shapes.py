@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from labgraph.graph.errors import GraphError
+from labgraph.graph.limits import reserve
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array, StaticShape, TensorType, format_shape
 from labgraph.tensor.inputs import Value, as_variable, describe
@@ -52,6 +53,8 @@ class DimShuffle(SingleResult):
 
     order: tuple[int | str, ...]
 
+    views = True
+
     def infer(self, *inputs: Variable) -> TensorType:
         (x,) = inputs
         for axis, length in enumerate(x.type.shape):
@@ -82,6 +85,8 @@ class ToLengths(SingleResult):
 class Reshape(ToLengths):
     """The same elements, in row-major order, in another shape. One length may be -1."""
 
+    views = True
+
     def infer(self, *inputs: Variable) -> TensorType:
         x, *lengths = inputs
         asked = tuple(map(known_length, lengths))
@@ -96,6 +101,8 @@ class Reshape(ToLengths):
         return typed([rest if length == -1 else length for length in asked], x)
 
     def perform(self, *values: Array) -> Array:
+        if not values[0].flags.c_contiguous:
+            reserve(values[0].nbytes)
         return values[0].reshape(_lengths(values[1:], lowest=-1))
 
     def pull(self, node: Node, g: Variable, position: int) -> Variable:
@@ -107,6 +114,8 @@ class BroadcastTo(ToLengths):
     """A tensor repeated to fill a shape."""
 
     label = "broadcast"
+
+    views = True
 
     def infer(self, *inputs: Variable) -> TensorType:
         x, *lengths = inputs
@@ -150,6 +159,8 @@ class SpecifyShape(ToLengths):
     """A tensor unchanged, and an error unless it has each of the lengths that is not -1."""
 
     label = "specify_shape"
+
+    views = True
 
     def infer(self, *inputs: Variable) -> TensorType:
         x, *lengths = inputs

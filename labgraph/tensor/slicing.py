@@ -83,6 +83,8 @@ class Slice(SingleResult):
 
     pattern: Pattern
 
+    views = True
+
     def infer(self, *inputs: Variable) -> TensorType:
         return typed(_sliced_shape(inputs[0], self.pattern, inputs[1:]), inputs[0])
 

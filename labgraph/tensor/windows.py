@@ -29,6 +29,8 @@ class Windows(ToLengths):
 
     exact_cotangents = True
 
+    views = True
+
     def infer(self, *inputs: Variable) -> TensorType:
         x, *sizes = inputs
         split = x.ndim - len(sizes)

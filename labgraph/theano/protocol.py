@@ -97,6 +97,8 @@ class Adapter(nodes.Op):
     output_types: tuple[TensorType, ...]
     exact_cotangents = True
 
+    runs_python = True
+
     @property
     def label(self) -> str:
         return type(self.op).__name__

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from labgraph.control.scan_op import Scan
-from labgraph.graph.evaluate import evaluate, perform
+from labgraph.graph.evaluate import Evaluator, evaluate, perform
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array
+from labgraph.runtime.arrays import first_index
 from labgraph.runtime.guards.dependence import is_pointwise
 from labgraph.runtime.guards.flow import SELECTIONS, moves
 from labgraph.tensor.gathering import Scatter
@@ -67,10 +68,11 @@ class Noisy:
 
     def _scan(self, op: Scan, arguments: Sequence[Array]) -> list[Array]:
         step = op.step
+        evaluator = Evaluator(step.inputs, step.outputs)
         sizes: list[Array | float] = [0.0] * len(step.sums)
 
         def run_step(values: Sequence[Array], _: int) -> list[Array]:
-            results = evaluate(step.outputs, dict(zip(step.inputs, values, strict=True)), self.perform)
+            results = evaluator(values, self.perform)
             sizes[:] = [
                 size + np.abs(term) for size, term in zip(sizes, step.split_outputs(results)[2], strict=True)
             ]
@@ -154,7 +156,7 @@ def _compare(expected: Array, found: Array, spread: Array) -> Difference | None:
     wrong = gap > allowed
     if not wrong.any():
         return None
-    index = tuple(map(int, np.unravel_index(np.where(wrong, gap, -1).argmax(), gap.shape)))
+    index = first_index(np.where(wrong, gap, -1))
     return Difference(
         expected, found, index, int(wrong.sum()), float(np.broadcast_to(allowed, gap.shape)[index])
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from labgraph.control.scan_op import Scan
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.traversal import toposort
 from labgraph.graph.types import Array
+from labgraph.runtime.arrays import first_index
 from labgraph.runtime.guards.dependence import Dependence, Mask
 from labgraph.runtime.guards.flow import NO_EXCUSE, Flow
 from labgraph.runtime.guards.report import Phase
@@ -21,6 +22,7 @@ from labgraph.runtime.replay import Recording
 
 PHASES = ("input", "forward", "backward", "update")
 Masks = dict[Variable, Array]
+REMEMBERED_STEPS = 1000
 
 
 @dataclass
@@ -58,12 +60,12 @@ class Search:
         masks = self._walk(recording, dict(seeds), (), ())
         for position, leaf in enumerate(leaves):
             if (bad := self._guilty(leaf, recording, masks)) is not None:
-                self._propose(Birth((False, 0, position), leaf, "input", _first(bad), recording, ()))
+                self._propose(Birth((False, 0, position), leaf, "input", first_index(bad), recording, ()))
         return self.earliest
 
     def bad(self, variable: Variable, value: Array) -> Mask:
         """The elements that the mode forbids and the user's constants do not explain."""
-        limit = np.float64(self.mode.big if self.mode.big_is_error else np.finfo(np.float64).max)
+        limit = np.float64(self.mode.limit)
         if value.dtype.kind != "f" or (np.abs(value) <= limit).all():
             return None
         excuses = self.excuses.get(variable, NO_EXCUSE)
@@ -107,7 +109,7 @@ class Search:
                     inherited = isinstance(node.op, Scan) or self._any_bad(operands, passed, recording)
                     phase: Phase = "update" if node in self.update_nodes else node.origin.phase
                     rank = (inherited, PHASES.index(phase), *order, position)
-                    self._propose(Birth(rank, output, phase, _first(bad), recording, levels))
+                    self._propose(Birth(rank, output, phase, first_index(bad), recording, levels))
         return masks
 
     def _walk_scan(
@@ -125,22 +127,36 @@ class Search:
         whole = step.split_inputs(node.inputs[1:])[2]
         sequences = [np.zeros(recording[sequence].shape, bool) for sequence in whole]
         constants: Masks = {}
-        place = recording.nodes.index(node)
+        place, patterns = recording.nodes.index(node), recording.patterns[node]
+        # Steps with the same masks and the same bad elements are alike, so only the two ends are walked.
+        walked: dict[Hashable, Masks] = {}
+        earliest: dict[Hashable, tuple[Masks, int, int]] = {}
+
+        def walk(masks: Masks, time: int, index: int) -> Masks:
+            inner = recording.step(node, index)
+            return self._walk(inner, masks, (*order, place, time), (*levels, Level(recording, node, index)))
+
         for time, index in reversed(list(enumerate(tape))):
             masks: Masks = {}
             rows = [None if stack is None else stack[index, ...] for stack in stacks]
             for result, mask in zip(step.outputs, [*carries, *rows, *sums, *count], strict=True):
                 _merge(masks, result, mask)
-            if masks or self.everywhere:
-                inner = recording.step(node, index)
-                masks = self._walk(
-                    inner, masks, (*order, place, time), (*levels, Level(recording, node, index))
-                )
+            if patterns:
+                key = hash((patterns[index], *((id(v), mask.tobytes()) for v, mask in masks.items())))
+                if key in walked:
+                    earliest[key] = masks, time, index
+                elif len(walked) < REMEMBERED_STEPS:
+                    walked[key] = walk(masks, time, index)
+                masks = walked[key] if key in walked else walk(masks, time, index)
+            elif masks or self.everywhere:
+                masks = walk(masks, time, index)
             carries = [masks.get(leaf) for leaf in step.carries]
             for leaf in step.constants:
                 _merge(constants, leaf, masks.get(leaf))
             for leaf, sequence in zip(step.sequences, sequences, strict=True):
                 sequence[index] = masks.get(leaf, False)
+        for repeated in earliest.values():
+            walk(*repeated)
         return [*map(constants.get, step.constants), *carries, *sequences]
 
     def _any_bad(self, operands: Sequence[Variable], masks: Sequence[Mask], recording: Recording) -> bool:
@@ -171,7 +187,3 @@ def _forward_order(levels: Sequence[Level]) -> list[int]:
 def _merge(masks: Masks, variable: Variable, mask: Mask) -> None:
     if mask is not None and mask.any():
         masks[variable] = np.asarray(masks[variable] | mask) if variable in masks else mask
-
-
-def _first(mask: Array) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))

@@ -42,11 +42,6 @@ class Checked(NamedTuple):
     line: str | None = None
 
 
-def limit_of(mode: NanGuardMode) -> float:
-    """The largest magnitude that the mode allows."""
-    return mode.big if mode.big_is_error else float(np.finfo(np.float64).max)
-
-
 def is_quick(mode: NanGuardMode, exact: bool) -> bool:
     """Whether bounds may stand in for checks, which needs every operand to be finite."""
     return not exact and mode.nan_is_error and mode.inf_is_error
@@ -55,8 +50,8 @@ def is_quick(mode: NanGuardMode, exact: bool) -> bool:
 def threshold(mode: NanGuardMode, exact: bool) -> float:
     """The largest reading that needs no replay."""
     if is_quick(mode, exact):
-        return min(limit_of(mode), float(np.finfo(np.float32).max)) / SLACK
-    return limit_of(mode)
+        return min(mode.limit, float(np.finfo(np.float32).max)) / SLACK
+    return mode.limit
 
 
 class Plan:
@@ -66,7 +61,7 @@ class Plan:
         self.mode, self.exact, self.by_line = mode, exact, by_line
         self.quick = is_quick(mode, exact)
         self.threshold = threshold(mode, exact)
-        self.flow = Flow(outputs, limit_of(mode))
+        self.flow = Flow(outputs, mode.limit)
         # A gradient's scans compute the forward step again, from the same origins.
         self.forward_bounds: dict[tuple[int, Op], float] = {}
         self._scans: set[tuple[int, ...]] = set()
@@ -234,7 +229,7 @@ class Checks:
                 ignored.append(tensor.isnan(x))
             if not mode.inf_is_error:
                 ignored.append(tensor.isinf(x))
-            limit = min(limit_of(mode), float(np.finfo(x.type.dtype).max))
+            limit = min(mode.limit, float(np.finfo(x.type.dtype).max))
             ignored += [x > limit] if "+" in excuses else []
             ignored += [x < -limit] if "-" in excuses else []
             if ignored:

@@ -23,6 +23,10 @@ UNREPLAYED = (
     "skipped calls are too frequent to replay each, so this is only where the value arrived. "
     "A function with guard=True, given this report's inputs, finds where it was born."
 )
+TOO_LARGE = (
+    "there is too little memory to replay this call, so this is only where the value arrived. "
+    "A smaller part of this report's inputs may show where it was born."
+)
 LOGARITHMS = ("log", "log2", "log10", "log1p")
 DIVISIONS = ("divide", "reciprocal", "floor_divide", "remainder")
 FACTORISATIONS = ("cholesky", "solve", "inv", "slogdet", "signlogdet", "solvetriangular", "solve_triangular")

@@ -13,13 +13,13 @@ from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.source import source_of
 from labgraph.graph.traversal import leaves
 from labgraph.graph.types import Array
-from labgraph.runtime.arrays import to_host
+from labgraph.runtime.arrays import first_index, to_host
 from labgraph.runtime.definition import Definition
 from labgraph.runtime.guards.births import Birth, Search
-from labgraph.runtime.guards.checks import Checked, limit_of, threshold
+from labgraph.runtime.guards.checks import Checked, threshold
 from labgraph.runtime.guards.dependence import Dependence, is_pointwise
 from labgraph.runtime.guards.flow import Flow
-from labgraph.runtime.guards.hints import ROUNDING, UNREPLAYED, hint
+from labgraph.runtime.guards.hints import ROUNDING, TOO_LARGE, UNREPLAYED, hint
 from labgraph.runtime.guards.report import Kind, Phase, Report
 from labgraph.runtime.guards.steps import Level, written_levels
 from labgraph.runtime.modes import BIG, Action, NanGuardMode
@@ -43,9 +43,12 @@ def may_have_tripped(program: Program, outcome: Outcome, mode: NanGuardMode) -> 
 def mode_report(function: Function, values: Sequence[Any], mode: NanGuardMode) -> Report | None:
     """The report of the first value that the mode forbids, or None after a false alarm."""
     definition = function.definition
-    recording = _replay(function, values)
+    try:
+        recording = _replay(function, values, mode)
+    except MemoryError as error:
+        raise MemoryError(f"NanGuardMode saw a suspect value, but cannot replay the call: {error}") from None
     seeds = {v: np.broadcast_to(True, recording[v].shape) for v in definition.stable}
-    search = Search(Flow(definition.stable, limit_of(mode)), len(definition.outputs), mode, everywhere=True)
+    search = Search(Flow(definition.stable, mode.limit), len(definition.outputs), mode, everywhere=True)
     used = set(leaves(definition.stable))
     birth = search.run(recording, [leaf for leaf in definition.leaves if leaf in used], seeds)
     return None if birth is None else _explained(function, values, birth, mode.action)
@@ -63,18 +66,21 @@ def update_report(
             spoiled[position] = where
     if not spoiled:
         return None
-    recording = _replay(function, values) if may_replay else None
-    if recording and (birth := _birth_of_spoiled(definition, recording, spoiled)):
+    birth, excuse = None, ROUNDING if may_replay else UNREPLAYED
+    try:
+        if may_replay:
+            birth = _birth_of_spoiled(definition, _replay(function, values, NON_FINITE), spoiled)
+    except MemoryError:
+        excuse = TOO_LARGE
+    if birth:
         report = _explained(function, values, birth, action)
     else:
         position, where = next(iter(spoiled.items()))
         result = definition.stable[len(definition.outputs) + position]
-        index = tuple(map(int, np.argwhere(where)[0]))
+        index = first_index(where)
         value = float(to_host(outcome.new_values[position])[index])
         report = _bare(function, values, result, "update", index, value, action)
-        report.hint = (
-            "the update is a constant." if result.owner is None else ROUNDING if may_replay else UNREPLAYED
-        )
+        report.hint = "the update is a constant." if result.owner is None else excuse
     report.spoiled = tuple(definition.targets[position].name or "an unnamed variable" for position in spoiled)
     return report
 
@@ -102,9 +108,10 @@ def _spoiled(old: Array, new: Array) -> Array:
     return np.asarray(bad & (~was_bad if old.shape == new.shape else bad.sum() > was_bad.sum()))
 
 
-def _replay(function: Function, values: Sequence[Any]) -> Recording:
+def _replay(function: Function, values: Sequence[Any], mode: NanGuardMode) -> Recording:
     definition = function.definition
-    return Recording(definition.stable, dict(zip(definition.leaves, map(to_host, values), strict=True)))
+    given = dict(zip(definition.leaves, map(to_host, values), strict=True))
+    return Recording(definition.stable, given, mode.limit)
 
 
 def _bare(

@@ -126,16 +126,20 @@ class Placement:
         elif value.kind == "loop":
             self._place_loop(value)
         elif value.kind == "contract" and len(stored(value.arguments)) < 2:
-            self._store_operands(value)
+            self._store_operands(value, value.arguments)
+        elif value.kind == "gather":
+            self._store_operands(value, value.arguments[:1])
 
-    def _store_operands(self, contract: Value) -> None:
-        """A product reads memory, so a literal operand gets one element of it."""
-        for operand in contract.arguments:
+    def _store_operands(self, reader: Value, operands: Sequence[Value]) -> None:
+        """A product or a gather reads memory, so a literal operand gets one element of it, and a ramp all."""
+        for operand in operands:
             if operand.kind == "literal" and operand not in self.homes:
                 cell = allocate(operand.dtype, (), self.private)
                 self.homes[operand] = cell._replace(strides=(0,) * operand.rank)
             if operand.kind == "literal":
-                self._fill(contract, views.keep_axes(operand, []), self.homes[operand].along([]))
+                self._fill(reader, views.keep_axes(operand, []), self.homes[operand].along([]))
+            elif operand.base.kind == "ramp":
+                self._fill(reader, operand.base, self.home(operand.base))
 
     def _place_reshape(self, value: Value) -> None:
         (source,), groups = value.arguments, _groups(value)

@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks import engines, machine
 from benchmarks.jobs import Run
 from benchmarks.models import WORKLOADS
-from benchmarks.sections import fitting, guards, interfaces, models, operations, threads
+from benchmarks.sections import fitting, guards, interfaces, models, operations, theano, threads
 
 SECTIONS = {
     "models": models,
@@ -21,6 +21,7 @@ SECTIONS = {
     "interfaces": interfaces,
     "guards": guards,
     "fitting": fitting,
+    "theano": theano,
     "threads": threads,
 }
 

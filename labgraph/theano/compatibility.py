@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 PY3 = True
+# Programs ask this before they convolve.
+imported_scipy_signal = True
 
 
 def exc_message(error: BaseException) -> Any:

@@ -149,7 +149,7 @@ _TENSORS: dict[str, dict[str, str]] = {
             shape_padright flatten round iround round_half_away_from_zero stack horizontal_stack
             vertical_stack second fill=second ceil_intdiv tri_gamma is_flat cov _allclose=allclose""",
         ".variables": f"""{_TYPES} TensorType Tensor=TensorType TensorVariable tensor constant
-            as_tensor_variable as_tensor=as_tensor_variable unbroadcast patternbroadcast
+            as_tensor_variable as_tensor=as_tensor_variable cast addbroadcast unbroadcast patternbroadcast
             get_scalar_constant_value extract_constant get_vector_length NotScalarConstantError all_dtypes
             float_dtypes continuous_dtypes int_dtypes uint_dtypes integer_dtypes discrete_dtypes
             complex_dtypes""",
@@ -243,7 +243,7 @@ _NETWORKS: dict[str, dict[str, str]] = {
         ".networks": "batch_normalization batch_normalization_train batch_normalization_test",
         ".classes": "AbstractBatchNormTrain AbstractBatchNormInference AbstractBatchNormTrainGrad",
     },
-    "tensor.nnet.conv": {".convolutions": "conv2d"},
+    "tensor.nnet.conv": {".convolutions": "conv2d", ".compatibility": "imported_scipy_signal"},
     "tensor.nnet.conv3d2d": {".convolutions": "conv3d=time_major_conv3d"},
     "tensor.nnet.neighbours": {".pools": "images2neibs neibs2images", ".classes": "Images2Neibs"},
     "tensor.nnet.abstract_conv": {

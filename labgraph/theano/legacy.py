@@ -71,8 +71,25 @@ class KerasWatcher:
         if name == "keras.backend.load_backend":
             os.environ.setdefault("KERAS_BACKEND", "theano")
         elif name == "keras.backend.theano_backend" and "h5py" in sys.modules:
-            attributes = sys.modules["h5py"].AttributeManager
-            attributes.__getitem__ = _bytes_for_keras(attributes.__getitem__)
+            h5py = sys.modules["h5py"]
+            h5py.AttributeManager.__getitem__ = _bytes_for_keras(h5py.AttributeManager.__getitem__)
+            h5py.File.__init__ = _writable_for_keras(h5py.File.__init__)
+
+
+def _keras_is_calling() -> bool:
+    return bool(sys._getframe(2).f_globals.get("__name__", "").startswith("keras."))
+
+
+def _writable_for_keras(open_file: Callable[..., None]) -> Callable[..., None]:
+    """Keras saves to a stream through a file in memory, for which it counts on h5py 2's default mode."""
+
+    @wraps(open_file)
+    def initialise(file: Any, name: Any, *arguments: Any, **keywords: Any) -> None:
+        if not arguments and keywords.get("driver") == "core" and _keras_is_calling():
+            keywords.setdefault("mode", "w")
+        open_file(file, name, *arguments, **keywords)
+
+    return initialise
 
 
 def _bytes_for_keras(read: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
@@ -81,7 +98,7 @@ def _bytes_for_keras(read: Callable[[Any, str], Any]) -> Callable[[Any, str], An
     @wraps(read)
     def read_attribute(attributes: Any, name: str) -> Any:
         value = read(attributes, name)
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith("keras."):
+        if not _keras_is_calling():
             return value
         if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
             return np.array(list(map(_encoded, value)))

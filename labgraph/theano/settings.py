@@ -81,7 +81,7 @@ _CORE = ("floatX", "device")
 # Flags that change nothing here, but that programs read, with Theano's defaults.
 _INERT: dict[str, Any] = {
     "allow_gc": True, "assert_no_cpu_op": "ignore", "cast_policy": "custom", "check_input": True,
-    "compute_test_value_opt": "off", "contexts": "", "cxx": "", "cycle_detection": "regular",
+    "compute_test_value_opt": "off", "contexts": "", "cxx": "llvm", "cycle_detection": "regular",
     "deterministic": "default", "exception_verbosity": "low", "force_device": False, "init_gpu_device": "",
     "int_division": "int", "linker": "cvm", "on_opt_error": "warn", "on_shape_error": "warn", "openmp": False,
     "optimizer": "o4", "optimizer_excluding": "", "optimizer_including": "", "optimizer_verbose": False,

@@ -12,6 +12,7 @@ from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.types import Array
 from labgraph.tensor import inputs, shapes
 from labgraph.tensor.inputs import Value
+from labgraph.tensor.lengths import normalize_axes
 from labgraph.tensor.shared import Shared
 from labgraph.tensor.shared import shared as core_shared
 
@@ -115,19 +116,39 @@ def shared(
     """A shared variable. It always holds a copy, whatever `borrow` says."""
     if isinstance(value, Variable):
         raise TypeError("a shared variable holds numbers, not a symbolic variable: pass value.eval()")
-    variable = core_shared(value, name)
+    # As with the complex types, one of float16 may be made and read, but a function refuses it.
+    is_half = getattr(value, "dtype", None) == "float16"
+    variable = Shared(np.array(value, order="C"), name) if is_half else core_shared(value, name)
     if broadcastable is not None:
         variable.type = variable.type.clone(broadcastable=broadcastable)
         variable.set_value(variable.get_value())
     return variable
 
 
+def cast(x: Value, dtype: Any) -> Variable:
+    """`x` in another dtype. As in Theano, it is `x` itself, with its attributes, if that has the dtype."""
+    x = inputs.as_variable(x)
+    return x if not x.type.weak and x.type.dtype == inputs.dtype_name(dtype) else x.astype(dtype)
+
+
+def addbroadcast(x: Value, *axes: int) -> Variable:
+    """`x`, declared to have length 1 on these axes, or `x` itself if it is already."""
+    x = inputs.as_variable(x)
+    return (
+        x if all(x.broadcastable[axis] for axis in normalize_axes(axes, x)) else shapes.addbroadcast(x, *axes)
+    )
+
+
 def unbroadcast(x: Value, *axes: int) -> Variable:
-    """`x`, no longer declared to have length 1 on these axes, so that `squeeze` keeps them."""
-    result = shapes.unbroadcast(x, *[axis for axis in axes if axis < inputs.as_variable(x).ndim])
-    forgotten = {axis % result.ndim for axis in axes if axis < result.ndim and result.broadcastable[axis]}
-    shape = tuple(None if axis in forgotten else length for axis, length in enumerate(result.type.shape))
-    result.type = result.type._replace(shape=shape)
+    """`x`, no longer declared to have length 1 on these axes, or `x` itself if it was not."""
+    x = inputs.as_variable(x)
+    forgotten = {axis % x.ndim for axis in axes if axis < x.ndim and x.broadcastable[axis]}
+    if not forgotten:
+        return x
+    result = x.copy()
+    result.type = x.type._replace(
+        shape=tuple(None if axis in forgotten else n for axis, n in enumerate(x.type.shape))
+    )
     return result
 
 
@@ -138,7 +159,7 @@ def patternbroadcast(x: Value, broadcastable: Sequence[bool]) -> Variable:
         raise ValueError(f"{inputs.describe(x)} has fewer axes than the pattern {tuple(broadcastable)}")
     ones = [axis for axis, one in enumerate(broadcastable) if one]
     others = [axis for axis, one in enumerate(broadcastable) if not one]
-    return unbroadcast(shapes.addbroadcast(x, *ones) if ones else x, *others)
+    return unbroadcast(addbroadcast(x, *ones), *others)
 
 
 def get_scalar_constant_value(v: Value, *options: Any, **keywords: Any) -> Array:

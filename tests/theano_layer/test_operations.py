@@ -1,0 +1,122 @@
+"""Convolution, pooling, normalisation and draws with Theano's arguments, against SciPy and NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.signal
+from numpy.testing import assert_allclose
+
+rng = np.random.default_rng(0)
+IMAGES, FILTERS = rng.normal(size=(2, 2, 7, 6)), rng.normal(size=(3, 2, 3, 3))
+
+
+def values(theano, outputs, **options):
+    return theano.function([], outputs, **options)()
+
+
+def test_convolutions_flip_their_kernels(theano, T, backend):
+    modes = {"valid": "valid", "full": "full", "half": "same"}
+    outputs = [T.nnet.conv2d(IMAGES, FILTERS, border_mode=mode, subsample=(2, 1)) for mode in modes]
+    outputs.append(T.nnet.conv2d(IMAGES, FILTERS[..., ::-1, ::-1], subsample=(2, 1), filter_flip=False))
+    for result, mode in zip(values(theano, outputs, **backend), [*modes.values(), "valid"], strict=True):
+        planes = [[sum(map(scipy.signal.convolve2d, x, w, [mode] * 2)) for w in FILTERS] for x in IMAGES]
+        assert_allclose(result, np.array(planes)[:, :, ::2], atol=1e-12)
+
+
+@pytest.mark.parametrize("unshared", [False, True])
+def test_the_two_gradients_are_adjoints_of_the_convolution(theano, T, unshared):
+    conv, options = T.nnet.abstract_conv, {"border_mode": (1, 0), "subsample": (2, 2), "unshared": unshared}
+    filters = rng.normal(size=(3, 4, 2, 2, 3, 3)) if unshared else FILTERS
+    top = rng.normal(size=conv.get_conv_output_shape(IMAGES.shape, filters.shape, (1, 0), (2, 2)))
+    products = [
+        conv.conv2d(IMAGES, filters, **options) * top,
+        conv.conv2d_grad_wrt_inputs(top, filters, IMAGES.shape, **options) * IMAGES,
+        conv.conv2d_grad_wrt_weights(IMAGES, top, filters.shape, **options) * filters,
+    ]
+    forward, *adjoints = values(theano, [product.sum() for product in products])
+    assert_allclose(adjoints, [forward] * 2)
+
+
+def pooled(line, size, stride, ignore_border, reduce):
+    windows = []
+    for start in range(0, len(line), stride):
+        if start + size > len(line) and (ignore_border or (windows and start - stride + size >= len(line))):
+            break
+        windows.append(reduce(line[start : start + size]))
+    return windows
+
+
+def test_pooling_keeps_or_ignores_the_border(theano, T):
+    line, x = rng.normal(size=7), T.matrix()
+    reducers = {"max": np.max, "sum": np.sum, "average_inc_pad": np.mean, "average_exc_pad": np.mean}
+    cases = list(itertools.product([2, 3], [1, 2, 4], [False, True], reducers))
+    outputs = [
+        T.signal.pool.pool_2d(x, (1, n), ignore, (1, step), mode=mode) for n, step, ignore, mode in cases
+    ]
+    for result, (*settings, mode) in zip(theano.function([x], outputs)([line]), cases, strict=True):
+        assert_allclose(result[0], pooled(line, *settings, reducers[mode]))
+
+
+def test_patches_go_back_into_their_images(theano, T):
+    neighbours, images = T.nnet.neighbours, np.arange(32).reshape(1, 2, 4, 4)
+    patches = neighbours.images2neibs(images, (2, 2))
+    rows, restored = values(theano, [patches, neighbours.neibs2images(patches, (2, 2), images.shape)])
+    assert rows[1].tolist() == [2, 3, 6, 7]
+    assert_allclose(restored, images)
+
+
+def test_batch_normalization(theano, T):
+    scale, shift, old = rng.normal(size=(3, 2))
+    outputs = T.nnet.bn.batch_normalization_train(IMAGES, scale, shift, "spatial", 1e-3, 0.25, old, old)
+    mean, variance = IMAGES.mean((0, 2, 3)), IMAGES.var((0, 2, 3))
+    tested = T.nnet.bn.batch_normalization_test(IMAGES, scale, shift, mean, variance, "spatial", 1e-3)
+    normal = ((IMAGES.transpose(0, 2, 3, 1) - mean) / np.sqrt(variance + 1e-3) * scale + shift).transpose(
+        0, 3, 1, 2
+    )
+    running = [0.75 * old + 0.25 * new for new in (mean, IMAGES.var((0, 2, 3), ddof=1))]
+    expected = [normal, mean, (variance + 1e-3) ** -0.5, *running, normal]
+    for result, right in zip(values(theano, [*outputs, tested]), expected, strict=True):
+        assert_allclose(result, right)
+
+
+def test_older_spellings(theano, T):
+    x, cube = np.array([[3.0, 1, 2]]), np.zeros((2, 2, 2))
+    pairs = [
+        (T.stack(x, x), [x, x]),
+        (T.flatten(cube, outdim=2), np.zeros((2, 4))),
+        (T.nnet.softmax(x[0]), np.exp(x) / np.exp(x).sum()),
+        (T.topk(x, -2), [[1, 2]]),
+        (T.extra_ops.fill_diagonal(cube, 1).flatten(), [1, 0, 0, 0, 0, 0, 0, 1]),
+        (T.extra_ops.Unique(return_counts=True)([2, 1, 2])[1], [1, 2]),
+        (T.slinalg.solve_lower_triangular([[2.0, 9], [1, 1]], [2.0, 3]), [1, 2]),
+        (T.cov(x, -x), np.cov(x, -x)),
+        (T.iround(2.5, "half_away_from_zero"), 3),
+    ]
+    for result, (_, right) in zip(values(theano, [pair[0] for pair in pairs]), pairs, strict=True):
+        assert result.shape == np.shape(right)
+        assert_allclose(result, right)
+
+
+def test_draws_take_theanos_arguments(theano, T):
+    stream, mrg = T.shared_randomstreams.RandomStreams(1), theano.sandbox.rng_mrg.MRG_RandomStreams(1)
+    count, weights = (20000,), np.array([[0.0, 0.3, 0.7]] * 50)
+    draws = [
+        stream.normal(count, 3, 2),
+        mrg.truncated_normal(count, 3, 2),
+        stream.binomial(count, 10, 0.3),
+        stream.random_integers(count, 1, 3),
+        stream.permutation((4,), 5),
+        mrg.multinomial(pvals=weights, n=4),
+        mrg.choice(2, replace=False, p=weights),
+    ]
+    f = theano.function([], draws)
+    normal, truncated, binomial, integers, orders, counts, picks = f()
+    assert_allclose([normal.mean(), normal.std(), truncated.std(), binomial.mean()], [3, 2, 2, 3], atol=0.06)
+    assert set(integers) == {1, 2, 3}
+    assert (np.sort(orders) == np.arange(5)).all() and orders.shape == (4, 5)
+    assert (counts.sum(1) == 4).all() and not counts[:, 0].any()
+    assert (np.sort(picks) == [1, 2]).all()
+    assert not np.allclose(f()[0], normal)
+    stream.seed()
+    assert_allclose(f()[0], normal)

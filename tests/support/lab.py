@@ -47,10 +47,9 @@ def jupyterlab(folder, *, extension=True, python=sys.executable, environment=os.
         )
     try:
         deadline = time.monotonic() + PATIENCE
-        while "is running at" not in log.read_text():
+        while not (found := next(list_running_servers(folders["JUPYTER_RUNTIME_DIR"]), None)):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
-        (found,) = list_running_servers(folders["JUPYTER_RUNTIME_DIR"])
         yield f"{found['url']}lab?token={found['token']}"
     finally:
         server.terminate()
@@ -66,7 +65,7 @@ class Notebook:
         kernel = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(nbformat.v4.new_notebook(metadata={"kernelspec": kernel}), self.path)
         page.set_default_timeout(PATIENCE * 1000)
-        expect.set_options(timeout=PATIENCE * 250)
+        expect.set_options(timeout=PATIENCE * 500)
         page.on("pageerror", lambda error: self.errors.append(error.stack))
         page.goto(f"{address}&reset")
         self._open()

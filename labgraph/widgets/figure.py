@@ -57,7 +57,9 @@ def _plot(axes: Axes, chart: Chart, reported: Sequence[int]) -> None:
     for call in reported:
         axes.axvline(call, color=RED, linestyle=":", linewidth=1)
     if labels != [chart.title]:
-        legend = axes.legend(drawn, labels, fontsize=7, edgecolor="none", ncols=1 + len(labels) // 6)
+        many = len(labels) > 8
+        legend = axes.legend(drawn, labels, fontsize=5 if many else 7, edgecolor="none", ncols=1 + many)
+        legend.set_in_layout(False)  # Long names would squeeze the charts.
         for text in legend.get_texts():
             text.set_parse_math(False)
     axes.set_title(chart.title, fontsize=10, loc="left", parse_math=False)

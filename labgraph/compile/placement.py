@@ -127,11 +127,11 @@ class Placement:
             self._place_loop(value)
         elif value.kind == "contract" and len(stored(value.arguments)) < 2:
             self._store_operands(value, value.arguments)
-        elif value.kind == "gather":
+        elif value.kind in ("gather", "branch"):
             self._store_operands(value, value.arguments[:1])
 
     def _store_operands(self, reader: Value, operands: Sequence[Value]) -> None:
-        """A product or a gather reads memory, so a literal operand gets one element of it, and a ramp all."""
+        """For a unit that can only read memory: a literal operand gets one element of it, and a ramp all."""
         for operand in operands:
             if operand.kind == "literal" and operand not in self.homes:
                 cell = allocate(operand.dtype, (), self.private)

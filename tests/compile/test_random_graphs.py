@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.guard_pages import cut_finely
 from tests.support.random_graphs import check_random_model
+from tests.support.random_programs import check_random_program
 
 pytestmark = pytest.mark.filterwarnings("ignore::labgraph.graph.errors.GraphWarning")
 
@@ -21,3 +22,8 @@ def test_back_ends_agree(seed, backend):
 def test_tiny_parts_and_chunks_change_nothing(seed):
     with cut_finely(threads=2 + seed % 6):
         check_random_model(seed, {"device": "cpu"}, calls=2)
+
+
+@pytest.mark.parametrize("seed", seeds(range(12), range(12, 200)))
+def test_programs_of_any_rank_agree(seed, backend):
+    check_random_program(seed, backend)

@@ -25,6 +25,7 @@ from labgraph.cpu import partition, render, schedule
 from labgraph.cpu.executable import Executable
 from labgraph.cpu.frame import Header
 from tests.support.random_graphs import check_random_model
+from tests.support.random_programs import check_random_program
 
 PAGE = mmap.PAGESIZE
 # A table entry above this stands for a buffer: its number, and then its bytes.
@@ -102,7 +103,7 @@ def cut_finely(threads):
 
 
 def fuzz(seconds, first_seed=0):
-    """Returns how many models were checked."""
+    """Returns how many seeds were checked, each with a model and a program."""
     deadline = time.monotonic() + seconds
     for seed in itertools.count(first_seed):
         print("seed", seed, flush=True)
@@ -111,6 +112,7 @@ def fuzz(seconds, first_seed=0):
                 stack.enter_context(cut_finely(threads=2 + seed % 5))
             stack.enter_context(guard_pages(at_start=seed % 4 == 0))
             check_random_model(seed, {"device": "cpu"})
+            check_random_program(seed, {"device": "cpu"})
         if time.monotonic() > deadline:
             return seed - first_seed + 1
 
@@ -118,4 +120,4 @@ def fuzz(seconds, first_seed=0):
 if __name__ == "__main__":
     faulthandler.enable()
     warnings.simplefilter("ignore", lg.GraphWarning)
-    print(fuzz(*map(int, sys.argv[1:])), "models agreed with the reference")
+    print(fuzz(*map(int, sys.argv[1:])), "seeds agreed with the reference")

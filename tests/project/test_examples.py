@@ -10,15 +10,22 @@ from nbconvert import HTMLExporter
 from tests.support.notebooks import execute, outputs_of
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.ipynb"))
-each_example = pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+QUICK = "LABGRAPH_EXAMPLE_QUICK"
+SHORTENED = [path for path in EXAMPLES if QUICK in path.read_text("utf-8")]
 
 
 def still_images(notebook):
     return sum(any(kind.startswith("image/") for kind in o.get("data", ())) for o in outputs_of(notebook))
 
 
-@each_example
-def test_it_runs(path, tmp_path):
+@pytest.mark.parametrize(
+    ("path", "quick"),
+    [pytest.param(path, "1", id=path.stem) for path in EXAMPLES]
+    + [pytest.param(path, "", id=f"{path.stem}-whole", marks=pytest.mark.full) for path in SHORTENED],
+)
+def test_it_runs(path, quick, tmp_path, monkeypatch):
+    """Each notebook that trains a model asserts that it has learned."""
+    monkeypatch.setenv(QUICK, quick)
     notebook = execute(path, tmp_path)
     for cell in notebook.cells:
         failed = any(output.output_type == "error" for output in cell.get("outputs", ()))
@@ -31,7 +38,7 @@ def test_it_runs(path, tmp_path):
         assert float(re.search(r"Held-out accuracy: ([\d.]+)%", printed)[1]) >= 95
 
 
-@each_example
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_it_is_committed_with_its_outputs(path):
     notebook = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")

@@ -13,6 +13,7 @@ from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.traversal import toposort
 from labgraph.tensor.creation import zeros_like
+from labgraph.tensor.gathering import Gather, Nonzero
 
 
 class NoDerivativeError(GraphError, NotImplementedError):
@@ -22,6 +23,8 @@ class NoDerivativeError(GraphError, NotImplementedError):
 def discards(node: Node) -> bool:
     """Whether a node may ignore an input, so that zero cotangents upstream of it must absorb NaN and inf."""
     op = node.op
+    if isinstance(op, Gather):  # A mask discards as a switch does.
+        return any(index.owner and isinstance(index.owner.op, Nonzero) for index in node.inputs[1:])
     return getattr(op, "discards", op.lazy)
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from labgraph.autodiff.backward import backpropagate
 from labgraph.autodiff.fitting import spread_over
 from labgraph.autodiff.stabilize import stabilize
 from labgraph.graph.errors import GraphError, GraphWarning
-from labgraph.graph.nodes import Variable
+from labgraph.graph.nodes import STEP_ONLY, Node, Variable, next_serial
 from labgraph.graph.origin import inheriting
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import toposort
@@ -20,6 +23,11 @@ from labgraph.tensor.promotion import convert_for
 
 Disconnected = Literal["raise", "warn", "ignore"]
 Seeds = Sequence[tuple[Variable, Variable]]
+
+# For the node of a gradient, the costs as they were before stabilising, so that DebugMode can check that too.
+rewritten_costs: WeakKeyDictionary[Node, Sequence[Variable]] = WeakKeyDictionary()
+
+_CALL_IT = "derivatives are of expressions, not of functions: write x = T.vector(); lg.grad(f(x), x)"
 
 
 class DisconnectedInputError(GraphError):
@@ -37,7 +45,12 @@ def as_variables(group: Any, subject: str) -> list[Variable]:
     variables: list[Any] = list(members) if several else [members]
     for variable in variables:
         if not isinstance(variable, Variable):
-            raise UndifferentiableError(f"{subject} must hold variables, not {type(variable).__name__}")
+            fix = _CALL_IT if callable(variable) else None
+            if isinstance(variable, np.ndarray) and subject == "wrt":
+                fix = "make it a variable with lg.shared(array), and build the cost from that"
+            raise UndifferentiableError(
+                f"{subject} must hold variables, not {type(variable).__name__}", fix=fix
+            )
     return variables
 
 
@@ -67,6 +80,11 @@ def require_connected(outputs: Sequence[Variable], wrt: Sequence[Variable], poli
     if unused:
         names = ", ".join(unused[:5]) + (f" and {len(unused) - 5} more" if len(unused) > 5 else "")
         fix = 'leave it out of wrt, or pass disconnected_inputs="ignore" for a gradient of zeros'
+        missing = next(v for v in wrt if v not in used)
+        if missing.of_step:
+            fix = f"{STEP_ONLY}: differentiate by the sequence or the initial state, or call grad in the step"
+        elif missing.owner is not None and not used.isdisjoint(missing.owner.inputs):
+            fix = "each expression is a new variable: build the cost from this one, or index the gradient"
         error = DisconnectedInputError(f"the cost does not use {names}", fix=fix)
         if policy == "raise":
             raise error
@@ -84,14 +102,18 @@ def pull_back(
         results = backpropagate(zip(stable, cotangents, strict=True), targets, constants, guarded)
         return dict(zip(targets, results, strict=True))
 
-    stable = stabilize(outputs, constants)
+    stable, stable_serial = stabilize(outputs, constants), next_serial()
     computed = [variable for variable in wrt if variable.owner is not None]
-    if not computed or all(new is old for new, old in zip(stable, outputs, strict=True)):
+    is_rewritten = any(new is not old for new, old in zip(stable, outputs, strict=True))
+    if not computed or not is_rewritten:
         found = through(stable, wrt)
     else:
         # Keeping an intermediate may block a rewrite, which must not cost the leaves their stability.
         found = through(stable, [variable for variable in wrt if variable.owner is None])
         found |= through(stabilize(outputs, [*constants, *computed]), computed)
+    if is_rewritten:
+        made = [g.owner for g in found.values() if g is not None and g.owner and g.serial > stable_serial]
+        rewritten_costs.update(dict.fromkeys(made, outputs))
     return [_zeros(variable) if (result := found[variable]) is None else result for variable in wrt]
 
 
@@ -108,7 +130,7 @@ def _seed(output: Variable, value: Value) -> tuple[Variable, Variable]:
 @hide_frames
 def grad(
     cost: Variable | None,
-    wrt: Any,
+    wrt: Any = None,
     consider_constant: Iterable[Variable] | None = None,
     disconnected_inputs: Disconnected = "raise",
     *,
@@ -120,6 +142,10 @@ def grad(
     gradients that come from elsewhere; with it, the cost may be None. A variable that the cost does
     not use is an error, unless `disconnected_inputs` is "ignore" or "warn", which give zeros.
     """
+    if callable(cost):
+        raise UndifferentiableError("the cost must be a variable, not a function", fix=_CALL_IT)
+    if wrt is None:
+        raise UndifferentiableError("grad needs wrt", fix="for every weight, pass lg.parameters(cost)")
     targets = as_variables(wrt, "wrt")
     seeds = [_seed(output, value) for output, value in (known_grads or {}).items()]
     if cost is None and not seeds:

@@ -16,6 +16,7 @@ from labgraph.graph.errors import GraphError, announce
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
+from labgraph.graph.source import source_of
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import leaves, placeholder, placeholder_for_value, reapply, toposort
 from labgraph.graph.types import TensorType, format_shape
@@ -64,7 +65,7 @@ class _Analysis(Facts):
         step = op.step
         self.enter(node)
         self.twins.update(zip(step.inputs, step.leaves_for(inputs[1:]), strict=True))
-        found = self.walk(step.outputs)
+        found = [_with_roles(diagnostic, node) for diagnostic in self.walk(step.outputs)]
         if node.origin.phase == "forward":
             found += self._review_states(op)
         twins = {name: tuple(map(self.twin, getattr(step, name))) for name in _TYPED_FIELDS}
@@ -87,6 +88,20 @@ class _Analysis(Facts):
 
             return needless_float64(op, self)
         return []
+
+
+def _with_roles(diagnostic: Diagnostic, loop: Node) -> Diagnostic:
+    """An error in an operation on a step's parameters says what they receive, as they may be swapped."""
+    assert isinstance(loop.op, Scan)
+    node = diagnostic.variable.owner if diagnostic.variable is not None else None
+    if node is None or diagnostic.severity != "error" or diagnostic.state is not None:
+        return diagnostic
+    step = loop.op.step
+    roles = dict.fromkeys(step.sequences, "a row of a sequence") | dict.fromkeys(step.carries, "a state")
+    label = " and ".join(f"{v.name} is {roles[v]}" for v in node.inputs if v in roles and v.declared_name)
+    call = source_of(loop.origin), None
+    notes = [note._replace(label=label) if label and note == call else note for note in diagnostic.notes]
+    return replace(diagnostic, notes=notes)
 
 
 _TYPED_FIELDS = ("carries", "next_carries", "stacks", "sums")
@@ -142,6 +157,8 @@ def _example(leaf: Variable, example: Any) -> Variable:
     if isinstance(example, int) and leaf.ndim == 1:
         example = (example,)
     if isinstance(example, tuple | list):
+        if not all(n is None or (isinstance(n, int | np.integer) and n >= 0) for n in example):
+            raise GraphError(f"{example!r} is no shape", fix="give each length as an integer, or None")
         twin = placeholder(leaf, leaf.type._replace(shape=tuple(n if n is None else int(n) for n in example)))
     else:
         twin = placeholder_for_value(leaf, example if hasattr(example, "shape") else np.asarray(example))
@@ -160,13 +177,22 @@ def check(outputs: Any, shapes: Shapes | None = None) -> list[Diagnostic]:
     `shapes` maps inputs, or their names, to shapes, or to example values.
     Shared variables have their present shapes.
     """
-    return _analyse(as_variables(outputs, "outputs"), shapes or {})[1]
+    try:
+        return _analyse(as_variables(outputs, "outputs"), shapes or {})[1]
+    except GraphError as error:
+        return error.diagnostics
 
 
 def infer_shapes(outputs: Any, shapes: Shapes | None = None) -> dict[Variable, TensorType]:
     """The type that these example shapes give each variable, those inside scans too."""
     analysis, _ = _analyse(as_variables(outputs, "outputs"), shapes or {})
     return {variable: twin.type for variable, twin in analysis.twins.items()}
+
+
+def input_shapes(outputs: Sequence[Variable], shapes: Shapes) -> dict[Variable, Any]:
+    """The shape that these examples give each input of a graph, and each argument of the steps in it."""
+    types = infer_shapes(outputs, shapes).items()
+    return {v: type.shape for v, type in types if v.owner is None and not isinstance(v, Shared)}
 
 
 @hide_frames

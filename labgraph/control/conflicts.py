@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from labgraph.control.edits import retype_cause, retype_initial, with_shape
 from labgraph.control.facts import Facts, unequal
+from labgraph.control.history import PushRow
 from labgraph.control.scan_op import Scan
 from labgraph.control.states import holds
 from labgraph.control.widening import Cause, causes_of
 from labgraph.graph.diagnostics import Diagnostic, Fix, Kind, Note, notes_at
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.source import source_of
-from labgraph.graph.traversal import leaves, toposort
+from labgraph.graph.traversal import leaves, placeholder, toposort
 from labgraph.graph.types import StaticShape, TensorType, format_shape
 from labgraph.tensor.elementwise import Elementwise
 from labgraph.tensor.lengths import differ
@@ -25,20 +26,35 @@ _MOST_CAUSES_SHOWN = 3
 class _State(NamedTuple):
     carry: Variable
     result: Variable
+    # For a state with deep taps, one row of its carry, with whose shape that of the result is compared.
+    row: Variable | None = None
 
     @property
     def name(self) -> str:
         return self.carry.name or "state"
+
+    @property
+    def start(self) -> Variable:
+        return self.carry if self.row is None else self.row
 
 
 def conflicts(op: Scan, facts: Facts) -> list[Diagnostic]:
     """The conflicts of a scan's own states."""
     states = list(map(_State, op.step.carries, op.step.next_carries))
     retyped = [state for state in states if state.carry.type.dtype != state.result.type.dtype]
-    reshaped = [state for state in states if unequal(facts.shape(state.carry), facts.shape(state.result))]
+    reshaped = [_by_row(s, facts) for s in states if unequal(facts.shape(s.carry), facts.shape(s.result))]
     found = [_dtype_conflict(op, state, _others(state, retyped, facts.retyped), facts) for state in retyped]
     facts.retyped |= {state.result: state.name for state in retyped}
     return found + [_shape_conflict(op, state, _others(state, reshaped, {}), facts) for state in reshaped]
+
+
+def _by_row(state: _State, facts: Facts) -> _State:
+    """A state as its user sees it: with deep taps, the step returns one row of the carry."""
+    node = state.result.owner
+    if node is None or not isinstance(node.op, PushRow):
+        return state
+    row = placeholder(state.carry, state.carry.type._replace(shape=facts.shape(state.carry)[1:]))
+    return _State(state.carry, node.inputs[1], row)
 
 
 def _others(state: _State, states: Sequence[_State], earlier: Mapping[Variable, str]) -> dict[Variable, str]:
@@ -124,7 +140,7 @@ class _Growth:
 
     def __init__(self, state: _State, facts: Facts) -> None:
         self.facts = facts
-        self.before, self.after = facts.shape(state.carry), facts.shape(state.result)
+        self.before, self.after = facts.shape(state.start), facts.shape(state.result)
         same_rank = len(self.before) == len(self.after)
         pairs = enumerate(zip(self.before, self.after, strict=False))
         self.axes = [axis for axis, pair in pairs if same_rank and differ(*pair)]
@@ -157,7 +173,7 @@ class _Growth:
         """From the result back to the first variable on the state's way that is wrong."""
         path = [result]
         while path[-1] not in others and (node := path[-1].owner) is not None:
-            earlier = [v for v in node.inputs if v in self.from_state and self.shows_in(v)]
+            earlier = [v for v in node.inputs if v in self.from_state and v.owner and self.shows_in(v)]
             if not earlier:
                 break
             path.append(min(earlier, key=others.__contains__))
@@ -197,13 +213,28 @@ def _shape_conflict(op: Scan, state: _State, others: Mapping[Variable, str], fac
     if root is not None and (root.name or root.owner is None):
         label += f", because {root.name or 'an operand'} is {format_shape(facts.shape(root))}"
     notes = notes_at(guilty.origin, label) + ([] if root is None else notes_at(root.origin)[-1:])
-    if grew:
-        fix = with_shape(state.carry, state.result, facts)
+    if not grew and (place := _misplaced(op, state, facts)) is not None:
+        fix = Fix(
+            f"return the results in the order of outputs_info: result {place} has the shape of the state"
+        )
+    elif grew:
+        fix = with_shape(state.start, state.result, facts)
     else:
         fix = Fix(
             f"make {op.subject} return shape {before}, or start '{state.name}' with the shape that it keeps"
         )
     return replace(diagnostic, notes=notes + _initial_notes(state, facts), fixes=[fix])
+
+
+def _misplaced(op: Scan, state: _State, facts: Facts) -> str | None:
+    """A plain output that fits a state, and lies on the way from it to the result returned in its place."""
+    shape, fed_back = facts.shape(state.start), set(op.step.next_carries)
+    used = {variable for node in toposort([state.result]) for variable in node.inputs if variable.owner}
+    for position, other in enumerate(op.step.stacks):
+        fits = None not in shape and facts.shape(other) == shape
+        if fits and other in used and other not in fed_back and state.carry in set(leaves([other])):
+            return f"'{other.name}'" if other.name else str(position)
+    return None
 
 
 def _broadcasts(before: StaticShape, after: StaticShape) -> bool:

@@ -106,8 +106,9 @@ def retype_initial(carry: Variable, facts: Facts, dtype: str) -> Fix:
 def _given_initial(carry: Variable, facts: Facts) -> Variable | None:
     """A state's initial value as the user gave it, before scan took a row of it for a tap."""
     initial = facts.outer.get(carry)
-    is_row = initial is not None and initial.owner is not None and initial.origin == carry.origin
-    return initial.owner.inputs[0] if is_row and initial is not None and initial.owner else initial
+    while initial is not None and initial.owner is not None and initial.origin == carry.origin:
+        initial = initial.owner.inputs[0]
+    return initial
 
 
 def with_shape(carry: Variable, result: Variable, facts: Facts) -> Fix:

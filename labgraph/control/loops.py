@@ -23,6 +23,18 @@ from labgraph.tensor.slicing import slice_axis
 StepFunction: TypeAlias = Callable[..., Any]
 
 
+_UNPACK = "write outputs, updates = lg.scan(...), or (a, b), updates = lg.scan(...) for several outputs"
+
+
+class Updates(dict[Variable, Variable]):
+    """A loop's updates of shared variables. Taken for an output by mistake, they say so."""
+
+    advice = f"these are a loop's updates, its second result: {_UNPACK}"
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"a dict has no {name}; {self.advice}")
+
+
 class Result(NamedTuple):
     """What a loop returns: one variable, a list of them or None, and the updates for `function`."""
 
@@ -30,9 +42,7 @@ class Result(NamedTuple):
     updates: dict[Variable, Variable]
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(
-            f"a loop returns a pair, which has no {name}: write outputs, updates = lg.scan(...)"
-        )
+        raise AttributeError(f"a loop returns a pair, which has no {name}: {_UNPACK}")
 
 
 # The scans made by the step that is being traced. The outermost scan reports all their conflicts at once.
@@ -62,15 +72,13 @@ def scan(
     `dict(initial=h, taps=[-2, -1])` pass several rows. `fn` may be called more than once.
 
     `go_backwards` returns steps in the order they ran, and `reverse` in input order. Gradients go
-    through only the last `truncate_gradient` steps, or store only every `checkpoint_every`th state.
+    through only the last `truncate_gradient` steps, and store only every `checkpoint_every`th state.
     `strict` refuses shared variables that are not passed in. Give `updates` to `function`.
     """
     if go_backwards and reverse:
         raise GraphError("go_backwards and reverse both run backwards", fix="pass only one of them")
     truncate = _count(None if truncate_gradient == -1 else truncate_gradient, "truncate_gradient")
     checkpoint_every = _count(checkpoint_every, "checkpoint_every")
-    if truncate and checkpoint_every:
-        raise GraphError("truncate_gradient and checkpoint_every cannot be combined", fix="pass only one")
     count, rows = prepare_sequences(sequences, n_steps, go_backwards)
     entries = as_list(outputs_info)
     states = [state for i, entry in enumerate(entries) if (state := State.from_entry(i, entry))]
@@ -105,7 +113,7 @@ def scan(
         review_loops([node], nested)
     else:
         siblings += [node, *nested]
-    return Result(_returned(outputs), {v: finals[i] for v, i in zip(loop.updated, updated, strict=True)})
+    return Result(_returned(outputs), Updates(zip(loop.updated, finals[first_update:], strict=False)))
 
 
 def is_tracing() -> bool:
@@ -138,15 +146,24 @@ def _settled_trace(
             _nested.reset(token)
         outputs = trace.results.outputs
         if expected and len(outputs) != expected:
-            label = function_name(fn)
-            raise GraphError(
-                f"{f'{label}()' if label else 'the step'} returns {len(outputs)} "
-                f"value{'s' * (len(outputs) != 1)}, but outputs_info has {expected}",
-                fix="give outputs_info an initial state for each value, or None for one that is no state",
-            )
+            raise _miscounted(fn, outputs, expected)
         adapted = [state.adapt(outputs[state.position]) for state in states]
         if not any(adapted):
             return trace, nested
+
+
+def _miscounted(fn: StepFunction, outputs: Sequence[Variable], expected: int) -> GraphError:
+    label = function_name(fn)
+    fix = "give outputs_info an initial state for each value, or None for one that is no state"
+    if not outputs:
+        fix = "end it with a return of the new states"
+    elif len(outputs) == expected + 1 and outputs[-1].type[:2] == ("bool", ()):
+        fix = f"if the last is a stop condition, wrap it in lg.until(...); else {fix}"
+    return GraphError(
+        f"{f'{label}()' if label else 'the step'} returns {len(outputs)} "
+        f"value{'s' * (len(outputs) != 1)}, but outputs_info has {expected}",
+        fix=fix,
+    )
 
 
 def _require_passed(loop: Loop, extras: Sequence[Variable]) -> None:

@@ -41,9 +41,13 @@ def scan_vjp(node: Node, cotangents: Cotangents, wanted: Sequence[bool], guarded
     _move_last_rows_to_finals(op, seeds)
     # What one step discards was carried out of the step before.
     guarded = guarded or op.step.discards
-    if op.checkpoint_every is not None:
+    if op.checkpoint_every is None:
+        found = _backward(node, count, seeds, wanted[1:], guarded)
+    elif op.truncate is None:
         return [None, *_checkpointed(node, count, seeds, wanted[1:], guarded)]
-    return [None, *_backward(node, count, seeds, wanted[1:], guarded)]
+    else:
+        found = _checkpointed_end(node, count, seeds, wanted[1:], guarded)
+    return [None, *_for_whole_loop(node, count, found)]
 
 
 def _present(cotangents: Cotangents) -> dict[int, Variable]:
@@ -163,14 +167,22 @@ def _backward(
     loop = Scan(backward, not op.reverse, op.name, function_name=op.function_name)
     outputs = Node(loop, [length, *constants, *seeds.sums.values(), *finals, *rows]).outputs
     found = dict(zip([*carried, *stacked, *summed], outputs, strict=True))
-
-    if op.truncate is not None:
-        found |= {leaf: switch(count <= op.truncate, found[leaf], 0) for leaf in carried}
-    if part is not None:
-        for leaf, sequence in zip(step.sequences, sequences, strict=True):
-            if leaf in found:
-                found[leaf] = write_block(zeros_like(sequence), on_axis(sequence, 0, part), found[leaf], True)
     return [found.get(leaf) if want else None for leaf, want in zip(step.inputs, wanted, strict=True)]
+
+
+def _for_whole_loop(node: Node, count: Variable, found: Cotangents) -> Cotangents:
+    """The cotangents of a loop's inputs, from those of the part of it that was run backwards."""
+    op = node.op
+    assert isinstance(op, Scan)
+    constants, initials, rows = op.step.split_inputs(found)
+    if op.truncate is not None:
+        initials = [None if g is None else switch(count <= op.truncate, g, 0) for g in initials]
+    if (part := _part_to_run(op, count)[1]) is not None:
+        rows = [
+            None if g is None else write_block(zeros_like(sequence), on_axis(sequence, 0, part), g, True)
+            for g, sequence in zip(rows, op.step.split_inputs(node.inputs[1:])[2], strict=True)
+        ]
+    return [*constants, *initials, *rows]
 
 
 def _part_to_run(op: Scan, count: Variable) -> tuple[Variable, slice | None]:
@@ -179,6 +191,29 @@ def _part_to_run(op: Scan, count: Variable) -> tuple[Variable, slice | None]:
         return count, None if op.step.until is None else slice(None, count)
     length = minimum(count, op.truncate)
     return length, slice(None, length) if op.reverse else slice(count - length, count)
+
+
+def _checkpointed_end(
+    node: Node, count: Variable, seeds: _Seeds, wanted: Sequence[bool], guarded: bool
+) -> Cotangents:
+    """Run the steps that a truncated gradient skips with nothing stored, and the rest with checkpoints."""
+    op = node.op
+    assert isinstance(op, Scan)
+    constants, initials, sequences = op.step.split_inputs(node.inputs[1:])
+    length, part = _part_to_run(op, count)
+    assert part is not None
+    skipped = slice(length, count) if op.reverse else slice(None, count - length)
+
+    def run(step: Step, steps: Variable, states: Sequence[Variable], span: slice) -> Node:
+        rows = [slice_axis(sequence, 0, span.start, span.stop) for sequence in sequences]
+        loop = replace(op, step=replace(step, until=None), truncate=None)
+        return Node(loop, [steps, *constants, *states, *rows])
+
+    with inheriting(node.origin):
+        states = run(replace(op.step, stacks=(), sums=()), count - length, initials, skipped).outputs
+        end = run(op.step, length, states, part)
+    stacks = {position: slice_axis(g, 0, part.start, part.stop) for position, g in seeds.stacks.items()}
+    return _checkpointed(end, length, replace(seeds, stacks=stacks), wanted, guarded)
 
 
 def _checkpointed(

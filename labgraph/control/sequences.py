@@ -25,6 +25,7 @@ class SequenceLength(SingleResult):
     position: int
     given: bool
     label = "sequence"
+    only_moves = True
     exact_cotangents = True
 
     def infer(self, *inputs: Variable) -> TensorType:

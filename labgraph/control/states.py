@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from labgraph.autodiff.fitting import in_dtype_of
+from labgraph.control.history import FirstRows, PushRow
 from labgraph.control.sequences import as_argument, with_taps
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.traversal import toposort
 from labgraph.graph.types import TensorType
 from labgraph.tensor.elementwise import Cast, Elementwise
-from labgraph.tensor.inputs import Value, describe, is_python_data
-from labgraph.tensor.joins import concatenate
+from labgraph.tensor.inputs import Value, is_python_data
 from labgraph.tensor.promotion import Precision, precision_of
 
 # A state that looks further back than this is one carry that holds its history, not one for each step.
@@ -50,13 +50,6 @@ class State:
         self.adapts = self.initial.type.weak or is_python_data(value)
         self.precision = precision_of(self.initial)
         self._narrowed = False
-        rows = self.initial.type.shape[:1]
-        if self.depth > 1 and (not rows or (rows[0] is not None and rows[0] < self.depth)):
-            raise GraphError(
-                f"outputs_info[{position}] looks {self.depth} steps back, "
-                f"but starts as {describe(self.initial)}",
-                fix=f"stack {self.depth} initial values along a first axis, the oldest first",
-            )
 
     @classmethod
     def from_entry(cls, position: int, entry: Any) -> State | None:
@@ -79,9 +72,8 @@ class State:
             initial = Cast(dtype, weak)(initial)
         if self.depth == 1:
             return [initial]
-        if self.depth > _MOST_CARRIES:
-            return [initial[: self.depth]]
-        return [initial[row] for row in range(self.depth)]
+        rows = FirstRows(self.depth, self.position)(initial)
+        return [rows] if self.depth > _MOST_CARRIES else [rows[row] for row in range(self.depth)]
 
     def arguments(self, carries: Sequence[Variable]) -> list[Variable]:
         """What the step receives for each tap."""
@@ -91,7 +83,7 @@ class State:
     def next_carries(self, carries: Sequence[Variable], result: Variable) -> list[Variable]:
         """The carries after a step that gave this result."""
         if self.depth > _MOST_CARRIES:
-            return [concatenate([carries[0][1:], result[None]])]
+            return [PushRow(self.depth)(carries[0], result)]
         return [*carries[1:], result]
 
     def adapt(self, result: Variable) -> bool:

@@ -53,6 +53,8 @@ class Trace:
         past = [state.arguments(carries) for state, carries in zip(states, self.carries, strict=True)]
         own = [*self.rows, *chain(*past)]
         names = _parameter_names(function, len(self.rows), len(own) - len(self.rows), len(extras))
+        for leaf in chain(self.rows, *self.carries):
+            leaf.of_step = True
         for argument, name in zip(own, names, strict=False):
             argument.name = name
         for state, carries, arguments in zip(states, self.carries, past, strict=True):

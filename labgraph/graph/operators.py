@@ -25,6 +25,9 @@ def _operation(name: str, module: str = "labgraph.tensor") -> Callable[..., Vari
 
 def _method(name: str) -> Callable[..., Variable]:
     def method(self: Variable, *arguments: Any, **keywords: Any) -> Variable:
+        # np.sum(x), np.mean(x) and their kin call the method, with out=None.
+        if keywords.pop("out", None) is not None:
+            raise TypeError("variables never change, so there is no out=: use the result")
         return _operation(name)(self, *arguments, **keywords)
 
     method.__name__ = name
@@ -88,6 +91,13 @@ class Operators:
     def mT(self) -> Variable:
         """This variable with its last two axes swapped."""
         return _operation("matrix_transpose")(self)
+
+    @property
+    def at(self) -> NoReturn:
+        """Not supported: see `set_subtensor`."""
+        raise AttributeError(
+            "a variable has no .at: write T.set_subtensor(x[i], y) or T.inc_subtensor(x[i], y)"
+        )
 
     __add__, __radd__ = _method("add"), _reflected("add")
     __sub__, __rsub__ = _method("subtract"), _reflected("subtract")

@@ -132,10 +132,14 @@ def round(x: Value, decimals: int | str = 0, mode: str = "half_to_even") -> Vari
 
 def _truncating_division(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     """C's quotient and remainder, with NumPy's answers where the instruction would trap."""
+    if b.primitive == "constant" and b.detail > 0:
+        # Left in plain sight, a constant divisor becomes a multiplication.
+        quotient = scalar.apply("quotient", a, b)
+        return quotient, a - quotient * b
     traps = b.equal(0) | b.equal(-1) if a.dtype in SIGNED else b.equal(0)
     divisor = select(traps, 1, b)
-    quotient = select(traps, a * b, scalar.apply("quotient", a, divisor))
-    return quotient, scalar.apply("remainder", a, divisor)
+    quotient = scalar.apply("quotient", a, divisor)
+    return select(traps, a * b, quotient), a - quotient * divisor
 
 
 def _fmod(a: Scalar, b: Scalar) -> Scalar:

@@ -29,6 +29,8 @@ def dtype_name(dtype: Any) -> str:
     """The name of a supported dtype. None and "floatX" stand for `config.floatX`."""
     if dtype is None or (isinstance(dtype, str) and dtype == "floatX"):
         return config.floatX
+    if isinstance(dtype, int | Variable):
+        raise TypeError(f"{dtype!r} is no dtype: a shape is one argument, as in T.zeros((3, 4))")
     name = _DTYPE_NAMES.get(dtype) or np.dtype(dtype).name
     if name not in DTYPES:
         raise TypeError(f"labgraph has no dtype {name}: convert to one of {', '.join(DTYPES)}")
@@ -47,6 +49,8 @@ def to_array(value: Value, dtype: Any = None) -> Array:
     if hasattr(value, "__cuda_array_interface__"):
         value = value.get()
     array = np.asarray(value)
+    if array.dtype.kind == "O" and hasattr(value, "advice"):
+        raise TypeError(f"expected a variable, but {value.advice}")
     if array.dtype.kind not in "biuf" and (dtype is None or array.dtype.kind != "O" or value is None):
         what = type(value).__name__ if array.ndim == 0 else f"array of {array.dtype}"
         raise TypeError(f"expected a variable, a number or an array of real numbers, not this {what}")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -60,6 +62,22 @@ def _require(name: str, value: Value, low: float = 0, high: float = math.inf) ->
         np.clip(value, low, high) == value
     ):
         raise ValueError(f"{name} must be from {low} to {high}, not {value}")
+
+
+def _advising(draw: Callable[..., Variable]) -> Callable[..., Variable]:
+    """A method that, given arguments in Theano's or another library's way, names its own."""
+    names = [name for name in inspect.signature(draw).parameters if name != "self"]
+
+    @wraps(draw)
+    def method(self: Any, *positional: Any, **keywords: Any) -> Variable:
+        if positional or not set(keywords) <= set(names):
+            usage = ", ".join(f"{name}=" for name in names)
+            raise TypeError(
+                f"a draw takes no positional arguments, and these keywords: {draw.__name__}({usage})"
+            )
+        return draw(self, **keywords)
+
+    return method
 
 
 class RandomStreams:
@@ -332,3 +350,8 @@ class RandomStreams:
             waits = self._draw("exponential", "float64" if p is None else p.type.dtype, [count])
             picks = argsort(waits if p is None else waits / p)[arange(product(lengths))].reshape(lengths)
         return a[picks] if a.ndim else picks
+
+
+for _name, _draw in list(vars(RandomStreams).items()):
+    if not _name.startswith("_") and _name != "seed":
+        setattr(RandomStreams, _name, _advising(_draw))

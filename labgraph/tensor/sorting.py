@@ -52,6 +52,8 @@ class ArgSort(SingleResult):
     def perform(self, *values: Array) -> Array:
         # NumPy's unstable sort is several times faster, so it is used, and the ties put in order after.
         x = np.moveaxis(values[0], self.axis, -1)
+        if x.dtype == "float32" and x.shape[-1] < 1 << 32:
+            return np.moveaxis(_order_of_singles(x), -1, self.axis)
         order, ranked = np.argsort(x), np.sort(x)
         rises = (ranked[..., :-1] != ranked[..., 1:]) & (ranked[..., :-1] == ranked[..., :-1])
         tied = ~rises.all(-1)
@@ -61,6 +63,17 @@ class ArgSort(SingleResult):
             runs[:, 1:] = rises[tied].cumsum(-1) * x.shape[-1]
             order[tied] = np.sort(keys + runs) - runs
         return np.moveaxis(order, -1, self.axis)
+
+
+def _order_of_singles(x: Array) -> Array:
+    """A stable argsort by one plain sort, of integers that hold each value's rank above its position."""
+    bits = np.where(np.isnan(x), np.nan, x + 0).view(np.int32)  # One NaN, and one zero.
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(x.shape[-1])
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
 
 
 @dataclass(frozen=True)
@@ -117,7 +130,7 @@ def unique(x: Value) -> Variable:
 
 
 def unique_all(x: Value) -> tuple[Variable, Variable, Variable, Variable]:
-    """`unique(x)`, where in the flattened `x` each first occurs, which of them each element is, and counts."""
+    """`unique(x)`, where in the flattened `x` each first occurs, which of them each element is, counts."""
     flat, values = as_variable(x).flatten(), unique(x)
     order = argsort(flat)
     starts, ends = (searchsorted(flat[order], values, side) for side in ("left", "right"))

@@ -6,8 +6,9 @@ They run in every mode, and before differentiation. Each looks through views, jo
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.nodes import Finder, Node, Variable
 from labgraph.graph.rewriting import Rewrite
 from labgraph.tensor.elementwise import Elementwise
 from labgraph.tensor.exponentials import LogSoftmax, LogSumExp, Softmax
@@ -19,8 +20,6 @@ from labgraph.tensor.shapes import BroadcastTo, DimShuffle, Reshape, SpecifyShap
 from labgraph.tensor.slicing import Slice
 from labgraph.tensor.transcendental import LOG_2, LOG_10, log, log1p, log_sigmoid, logaddexp, softplus
 
-Finder = Callable[[Variable], Variable | None]
-
 _VIEWS = (Reshape, DimShuffle, Slice, Gather, BroadcastTo, SpecifyShape)
 # How many joins and switches, one inside another, are looked through. It bounds the work for each logarithm.
 _DEEPEST_JOIN = 3
@@ -29,7 +28,7 @@ _DEEPEST_JOIN = 3
 def _only_moves(node: Node) -> bool:
     if isinstance(node.op, Cast):
         return node.inputs[0].type.is_float and node.outputs[0].type.is_float
-    return isinstance(node.op, _VIEWS) or node.op == Elementwise("positive")
+    return getattr(node.op, "only_moves", isinstance(node.op, _VIEWS) or node.op == Elementwise("positive"))
 
 
 def split_views(x: Variable) -> tuple[Variable, Callable[[Variable], Variable]]:
@@ -51,20 +50,26 @@ def _through_views(x: Variable, find: Finder, plain: Finder, joins: int = _DEEPE
     """An elementwise function of `x`, if `find` has a stable form of it for what `x` rearranges."""
     base, redo = split_views(x)
     node = base.owner
-    if node is None or not (isinstance(node.op, Concatenate) or _operands(base, "switch")):
+    if node is None or not (isinstance(node.op, Concatenate) or node.op.lazy or _operands(base, "switch")):
         if node is not None and node.op.inner_outputs:
-            result = node.op.map_stack(base, lambda row: _through_views(row, find, plain, joins))
+            result = node.op.map_output(base, lambda row: _through_views(row, find, plain, joins), plain)
         else:
             result = find(base)
         return None if result is None else redo(result)
     first = 0 if isinstance(node.op, Concatenate) else 1
-    parts = node.inputs[first:] if joins else ()
+    # A lazy node has a run of inputs for each branch, with one for each output.
+    parts = node.inputs[first + base.index :: len(node.outputs)] if joins else ()
     found = [_through_views(part, find, plain, joins - 1) for part in parts]
     if all(result is None for result in found):
         return None
     results = [plain(part) if result is None else result for part, result in zip(parts, found, strict=True)]
     complete = [result for result in results if result is not None]
-    return redo(node.op(*node.inputs[:first], *complete)) if len(complete) == len(parts) else None
+    if len(complete) != len(parts):
+        return None
+    op: Any = node.op
+    if op.lazy:
+        return redo(op.choose(node.inputs[0], complete[:1], complete[1:])[0])
+    return redo(op(*node.inputs[:first], *complete))
 
 
 def _operands(x: Variable, function: str) -> Sequence[Variable]:
@@ -104,9 +109,16 @@ def _logit(x: Variable) -> Variable | None:
     return None if exponent is None else -exponent
 
 
+def _log_of_term(x: Variable) -> Variable | None:
+    """The logarithm of an exponential, or of a sum of them over other axes."""
+    if x.owner is not None and isinstance(x.owner.op, Reduce):
+        return _log_of_sum(x)
+    return next(iter(_operands(x, "exp")), None)
+
+
 def _log_of_sum(x: Variable) -> Variable | None:
     if x.owner is not None and isinstance(x.owner.op, Reduce) and x.owner.op.kind == "sum":
-        exponent = _exponent(x.owner.inputs[0])
+        exponent = _through_views(x.owner.inputs[0], _log_of_term, lambda part: None)
         return None if exponent is None else LogSumExp(x.owner.op.axes)(exponent)
     if (exponent := _exponent_beside_one(x)) is not None:
         return softplus(exponent)
@@ -179,4 +191,25 @@ def stabilize_log1p(result: Variable) -> Variable | None:
     return _stable_log1p(operands[0]) if operands else None
 
 
-STABILIZING = [Rewrite(rule.__name__, rule) for rule in (stabilize_log, stabilize_log1p)]
+def log_argument(result: Variable) -> tuple[Variable, Finder] | None:
+    """For `log(x)` or `log(1 - x)`: `x`, and the finder of that logarithm's stable form."""
+    complemented: Sequence[Variable] = ()
+    if operands := _operands(result, "log"):
+        difference = _operands(operands[0], "subtract")
+        complemented = difference[1:] if difference and difference[0].known == 1 else ()
+    elif negated := _operands(result, "log1p"):
+        complemented = _operands(negated[0], "negative")
+    if not (complemented or operands):
+        return None
+    return (complemented[0], stable_log_complement) if complemented else (operands[0], stable_log)
+
+
+def stabilize_log_in_loop(result: Variable) -> Variable | None:
+    """The same logarithms in the step of a loop, of what is made outside it."""
+    outputs = result.owner.op.with_logs_outside(result.owner) if result.owner else ()
+    return outputs[result.index] if outputs else None
+
+
+STABILIZING = [
+    Rewrite(rule.__name__, rule) for rule in (stabilize_log, stabilize_log1p, stabilize_log_in_loop)
+]

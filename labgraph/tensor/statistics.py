@@ -40,9 +40,11 @@ def average(x: Value, axis: Axes = None, weights: Value = None, keepdims: bool =
     return reductions.sum(x * weights, axis, keepdims=keepdims) / total
 
 
-def var(x: Value, axis: Axes = None, ddof: Value = 0, keepdims: bool = False) -> Variable:
+def var(
+    x: Value, axis: Axes = None, ddof: Value = 0, keepdims: bool = False, *, dtype: Any = None
+) -> Variable:
     """The variance: the sum of squared deviations from the mean, over the count less `ddof`."""
-    x = as_float(x)
+    x = as_float(x if dtype is None else as_variable(x).astype(dtype))
     count = size(x, axis) if isinstance(ddof, int) and ddof == 0 else maximum(size(x, axis) - ddof, 0)
     return reductions.sum(square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims) / count
 
@@ -53,9 +55,11 @@ def _flat_at_zero(root: Callable[[Variable], Variable], x: Variable) -> Variable
     return switch(is_zero, 0, root(switch(is_zero, 1, x)))
 
 
-def std(x: Value, axis: Axes = None, ddof: Value = 0, keepdims: bool = False) -> Variable:
+def std(
+    x: Value, axis: Axes = None, ddof: Value = 0, keepdims: bool = False, *, dtype: Any = None
+) -> Variable:
     """The standard deviation. Where that is zero, so is its gradient."""
-    return _flat_at_zero(sqrt, var(x, axis, ddof, keepdims))
+    return _flat_at_zero(sqrt, var(x, axis, ddof, keepdims, dtype=dtype))
 
 
 def norm(x: Value, ord: Value = 2, axis: Axes = None, keepdims: bool = False, *, L: Value = None) -> Variable:

@@ -4,6 +4,7 @@
 
 import numpy as np
 import scipy.linalg
+import scipy.ndimage
 import scipy.signal
 import scipy.special
 
@@ -76,7 +77,7 @@ def pooled(reduce, x, size, stride, pads=0):
     return np.moveaxis(np.array(cells), (0, 1), (2, 3))
 
 
-REFERENCE = {**vars(scipy.special), **vars(np), "scipy": scipy, "at": np.s_}
+REFERENCE = {**vars(scipy.special), **vars(np), "scipy": scipy, "at": np.s_, "i0": scipy.special.i0}
 REFERENCE |= {function.__name__: function for function in (written, convolved, adjoint, pooled)}
 
 TABLE = {
@@ -87,7 +88,7 @@ TABLE = {
         round(3 * x, mode="half_away_from_zero") ||| trunc(3 * x + copysign(0.5, x))
         maximum(x, u); minimum(x, 0.1); fmax(x, y); fmin(x, c); clip(x, -p, p); clip(x, None, s); clip(x, 0.2, None)
         heaviside(x, s); deg2rad(x); rad2deg(x); nextafter(x, y); nan_to_num(x); divmod(x, p)[1]
-        modf(3 * x)[0]; frexp(x)[0]; lcm(k, 6); clip(x, a_min=0, a_max=s)
+        modf(3 * x)[0]; frexp(x)[0]; lcm(k, 6); gcd(i, j); bitwise_count(k); spacing(x); clip(x, a_min=0, a_max=s)
         add(x, y, u) ||| x + y + u; absorbing_multiply(x, y) ||| x * y
     """,
     "logic": """
@@ -125,6 +126,22 @@ TABLE = {
         median(x, 1); median(t); quantile(x, [0.1, 0.6], 0); unique(k); top_k(x, 2)[0] ||| sort(x)[:, :-3:-1]
         argsort(where(m, nan, floor(x)), None, kind="stable"); argsort(m, kind="stable"); argsort(empty_rows, 0)
         bincount(j); bincount(j, u[:4], 7); repeat(x, k[:, 0], 0)
+    """,
+    "scipy": """
+        j0(x); j1(x); jv(2, 3 * p); i0(x); i1(x); iv(1.5, p); gammainc(2.5, 3 * p); gammaincc(2, p)
+        chi2sf(p, 3) ||| chdtrc(3, p); linalg.expm(A / 3) ||| scipy.linalg.expm(A / 3)
+    """,
+    "coordinates": """
+        mgrid[:n, 1:4][1]; ogrid[:n, 1:7:2][1]; mgrid[0:1:0.25]; unravel_index(k, (3, n))[0]
+        unravel_index(k, (n, 3), "F")[1]; ravel_multi_index([k, k // 2], (5, 3))
+        ravel_multi_index([i, j], (n, 3), "wrap", "F"); ravel_multi_index([i, j], (n, 3), "clip")
+        inverse_permutation(argsort(x)) ||| argsort(argsort(x)); permute_row_elements(x, argsort(u)) ||| x[:, argsort(u)]
+        permute_row_elements(u, argsort(y), True) ||| u[argsort(argsort(y))]
+    """,
+    "images": """
+        upsample_linear(u, 3, 0) ||| interp((arange(15) - 1) / 3, arange(5), u)
+        upsample_linear(x) ||| scipy.ndimage.map_coordinates(x, mgrid[:6, :10] / 2, order=1, mode="nearest")
+        local_conv2d(q, back[:1, :, :2, :2] * t[:, :1, :2, None, None, None]) ||| convolved(q, back[:1, :, :2, :2]) * t[:, :1, :2]
     """,
     "shapes": """
         x.T; t.mT; t.transpose(1, 2, 0); swapaxes(t, 0, -1); moveaxis(q, (0, 1), (-1, 0)); expand_dims(x, (0, -1))
@@ -181,13 +198,15 @@ TABLE = {
         linalg.solve_triangular(A[0], x, "T", unit_diagonal=True) ||| scipy.linalg.solve_triangular(A[0], x, "T", unit_diagonal=True)
         linalg.cho_solve((linalg.cholesky(S), True), x) ||| linalg.solve(tril(S) + tril(S, -1).mT, x)
         linalg.matrix_power(A, 5); linalg.matrix_power(A, -2); linalg.matrix_power(A, 0); linalg.multi_dot([x, z, z.T])
+        linalg.tensorinv(q + 3 * eye(6).reshape(2, 3, 2, 3)); linalg.tensorsolve(q, z[:3].T, (0, 1))
         linalg.norm(x); linalg.norm(x, 1); linalg.norm(t, inf, (1, 2), True); linalg.norm(x, -inf, 1)
     """,
     "decompositions": """
         linalg.eigvalsh(A); abs(linalg.eigh(A)[1]); linalg.eigh(A, "U")[0]; linalg.svdvals(t); linalg.pinv(x)
         abs(linalg.svd(t, False)[0]); abs(linalg.svd(t, False)[2]); abs(linalg.svd(z)[0][:, :2]); linalg.matrix_rank(x)
         square(linalg.svd(z)[0][:, 2:]).sum(1); linalg.qr(w)[0]; linalg.qr(w)[1]; linalg.qr(x)[0]; linalg.qr(t, "r")
-        linalg.norm(x, "nuc"); linalg.norm(x, 2)
+        linalg.norm(x, "nuc"); linalg.norm(x, 2); linalg.lstsq(z, u)[0]; linalg.lstsq(z, x.T)[1]
+        linalg.generalized_eigvalsh(A[0], S[0]) ||| scipy.linalg.eigvalsh(A[0], S[0])
     """,
     "convolution": """
         conv2d(image, kernel) ||| convolved(image, kernel)

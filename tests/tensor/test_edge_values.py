@@ -123,3 +123,24 @@ def test_a_failed_matrix_is_nan_and_spares_its_batch(backend):
     assert np.isnan(inverse[[1, 3]]).all() and np.isnan(factor[1:]).all() and np.isnan(values[3]).all()
     np.testing.assert_array_equal(sign[:3], [1, 0, -1])
     np.testing.assert_allclose(logarithm, [np.log(11), -np.inf, np.log(8), np.nan])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_tanh_is_odd(dtype, backend):
+    x, data = T.vector(dtype=dtype), np.geomspace(1e-6, 30, 2001, dtype=dtype)
+    f = lg.function([x], T.tanh(x), **backend)
+    np.testing.assert_array_equal(f(-data), -f(data))
+
+
+def test_argsort_of_float32_keeps_ties_in_order():
+    x = T.fvector()
+    data = np.float32([0.0, np.nan, -0.0, -np.inf, 2, -np.nan, 0.0, -3, np.inf, 2, -1e-45, np.nan])
+    np.testing.assert_array_equal(T.argsort(x).eval({x: data}), np.argsort(data, kind="stable"))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
+def test_division_by_a_constant(dtype, backend):
+    limits, k = np.iinfo(dtype), T.vector(dtype=dtype)
+    data = np.array([limits.min, limits.min + 1, 0, 6, 7, limits.max], dtype)
+    results = lg.function([k], [part for d in (1, 7, 64) for part in divmod(k, d)], **backend)(data)
+    np.testing.assert_array_equal(results, [part for d in (1, 7, 64) for part in divmod(data, d)])

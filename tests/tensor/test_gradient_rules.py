@@ -136,3 +136,20 @@ def test_crossentropy_of_certain_answers(backend, dtype):
     results = lg.function([x, target], outputs, **backend)([200, 200, -200], np.array([1, 0, 0], dtype))
     assert_allclose(results, [[0, 200, 0], [0, inf, 0], [0, 1, 0]], atol=1e-30)
     assert results[2].dtype == "float32"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_gradient_of_det_at_singular_matrices_is_their_cofactors(dtype, backend):
+    matrices = [[[1, 2, 3], [2, 4, 6], [1, 0, 1]], np.zeros((3, 3)), np.ones((3, 3)), np.eye(3, k=1)]
+    matrices = np.array([*matrices, np.diag([300, 0.02, 0]), np.eye(3) + 1], dtype)
+    cofactors = np.cross(np.roll(matrices, -1, 1), np.roll(matrices, -2, 1))
+    a = T.tensor3(dtype=dtype)
+    result = lg.function([a], lg.grad(T.linalg.det(a).sum(), a), **backend)(matrices)
+    tolerance = 1e-3 if dtype == "float32" else 1e-9
+    np.testing.assert_allclose(result, cofactors, tolerance, tolerance, strict=True)
+
+
+def test_what_a_mask_leaves_out_adds_nothing(backend):
+    y, a = T.dvector(), T.dscalar()
+    cost = ((a * y) ** 2)[~T.isnan(y)].sum()
+    assert lg.function([y, a], lg.grad(cost, a), **backend)([1, np.nan, 2], 0.5) == 5

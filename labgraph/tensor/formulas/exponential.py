@@ -19,6 +19,7 @@ from labgraph.tensor.formulas.floats import (
     power_of_two,
     square,
     subtract_multiple,
+    with_sign,
 )
 from labgraph.tensor.formulas.pairs import Pair, exact_sum
 
@@ -87,19 +88,19 @@ def expm1(x: Scalar) -> Scalar:
 
 
 def tanh(x: Scalar) -> Scalar:
-    """The hyperbolic tangent, never beyond 1 in magnitude.
+    """The hyperbolic tangent, exactly odd and never beyond 1 in magnitude.
 
     exp(2 r) is 1 + r / u, where u = (r coth(r) - r) / 2. That needs only a short even polynomial,
     and its division merges with the one in (exp(2 x) - 1) / (exp(2 x) + 1).
     """
-    layout = format_of(x)
-    x = at_least(at_most(x, layout.digits / 2), -layout.digits / 2)
+    layout, sign = format_of(x), x
+    x = at_most(abs(x), layout.digits / 2)
     count, biased = nearest_multiple(x, LN2 / 2, layout.bias)
     # One part of log(2) is enough: its error grows with k, and the slope of tanh falls far faster.
     r, scale = fma(count, -_LN2 / 2, x), power_of_two(biased, x)
     u = fma(r, -0.5, fitted("tanh", square(r)))
     numerator = fma(-(1 - scale), u, scale * r)
-    return numerator / fma(u, 2, numerator)
+    return with_sign(numerator / fma(u, 2, numerator), sign)
 
 
 def sigmoid(x: Scalar) -> Scalar:

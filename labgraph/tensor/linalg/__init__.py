@@ -19,19 +19,46 @@ from labgraph.tensor.diagonals import diagonal, tril, triu
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.lengths import Axes, as_integer, lengths_of, normalize_axes
 from labgraph.tensor.linalg.decompositions import QR, SVD, Eigh
+from labgraph.tensor.linalg.determinants import Determinant
 from labgraph.tensor.linalg.functions import expm, generalized_eigvalsh, lstsq, tensorinv, tensorsolve
 from labgraph.tensor.linalg.primitives import Cholesky, SignLogDet, Solve, SolveTriangular, inverse, order_of
 from labgraph.tensor.logic import switch
 from labgraph.tensor.products import dot, matmul, outer
 from labgraph.tensor.promotion import as_float, promote_to_float
 from labgraph.tensor.shapes import broadcast_like, expand_dims, moveaxis, squeeze
-from labgraph.tensor.transcendental import exp
 
 __all__ = [
-    "Cholesky", "SignLogDet", "Solve", "SolveTriangular", "cho_solve", "cholesky", "cross", "det", "eigh",
-    "eigvalsh", "inv", "kron", "matmul", "matrix_power", "matrix_rank", "multi_dot", "norm", "outer", "pinv",
-    "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "trace",
-    "expm", "generalized_eigvalsh", "lstsq", "tensorinv", "tensorsolve",
+    "Cholesky",
+    "SignLogDet",
+    "Solve",
+    "SolveTriangular",
+    "cho_solve",
+    "cholesky",
+    "cross",
+    "det",
+    "eigh",
+    "eigvalsh",
+    "expm",
+    "generalized_eigvalsh",
+    "inv",
+    "kron",
+    "lstsq",
+    "matmul",
+    "matrix_power",
+    "matrix_rank",
+    "multi_dot",
+    "norm",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "solve_triangular",
+    "svd",
+    "svdvals",
+    "tensorinv",
+    "tensorsolve",
+    "trace",
 ]  # fmt: skip
 
 
@@ -104,9 +131,8 @@ def slogdet(a: Value) -> SlogdetResult:
 
 
 def det(a: Value) -> Variable:
-    """The determinant. Its gradient at a singular matrix is NaN."""
-    sign, logarithm = slogdet(a)
-    return sign * exp(logarithm)
+    """The determinant."""
+    return Determinant()(as_float(a))
 
 
 def eigh(a: Value, UPLO: str = "L") -> EighResult:

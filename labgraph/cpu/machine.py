@@ -78,17 +78,31 @@ class Machine:
     def _compile(self, source: str) -> bytes:
         """The text is generated as it should run, so only stack cells are optimised."""
         with _lock, self.target_machine() as machine, llvm.create_context() as context:
-            with llvm.parse_assembly(source, context) as module:
-                module.triple, module.data_layout = self.triple, str(machine.target_data)
-                options = llvm.create_pipeline_tuning_options(speed_level=0)
-                with (
-                    llvm.create_pass_builder(machine, options) as builder,
-                    llvm.create_new_module_pass_manager() as passes,
-                ):
-                    passes.add_sroa_pass()
-                    passes.run(module, builder)
-                binary: bytes = machine.emit_object(module)
+            # Joining vectors that were stored out of order, LLVM's pass may use one before it is made.
+            # Code generation would abort the process on that, so such a module keeps its cells in memory.
+            for promote in (True, False):
+                with llvm.parse_assembly(source, context) as module:
+                    module.triple, module.data_layout = self.triple, str(machine.target_data)
+                    if not promote or _promote_cells(module, machine):
+                        binary: bytes = machine.emit_object(module)
+                        break
             return binary
+
+
+def _promote_cells(module: Any, machine: Any) -> bool:
+    """Move stack cells into registers. False if that leaves the module invalid."""
+    options = llvm.create_pipeline_tuning_options(speed_level=0)
+    with (
+        llvm.create_pass_builder(machine, options) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
+        passes.add_sroa_pass()
+        passes.run(module, builder)
+    try:
+        module.verify()
+    except RuntimeError:
+        return False
+    return True
 
 
 @cache

@@ -62,7 +62,9 @@ class Renderer:
         routine = _Routine(self, outer, split)
         routine.body(body)
         routine.function.do("ret void")
-        return self.module.define(routine.function, "part" if split else "main", quick=not _is_hot(body))
+        # LLVM's quick selector may widen a scalar float load past its buffer, so it gets integer code only.
+        quick = not routine.has_inline_kernels and not _is_hot(body)
+        return self.module.define(routine.function, "part" if split else "main", quick=quick)
 
 
 def _is_hot(body: Sequence[Statement]) -> bool:
@@ -92,6 +94,7 @@ class _Routine:
             for position, counter in enumerate(outer)
         }
         self.cells: dict[Buffer, str] = {}
+        self.has_inline_kernels = False
         self.table, self.arrays, self.arena = (
             frame.read(function, self.frame, f) for f in (frame.TABLE, frame.ARRAYS, frame.ARENA)
         )
@@ -183,6 +186,7 @@ class _Routine:
             return
         assert isinstance(statement, Nest)
         if statement in self.renderer.registers.inline:
+            self.has_inline_kernels = True
             Kernel(statement, self, unrolled=True).emit()
             return
         callee = _Callee(self)

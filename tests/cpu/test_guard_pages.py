@@ -30,3 +30,17 @@ def test_random_models_beside_guard_pages(seconds):
 
 def test_a_planted_overrun_is_caught():
     assert run("-c", OVERRUN).returncode < 0
+
+
+SELECTED_SCALAR = """
+import labgraph as lg, labgraph.tensor as T
+from tests.support.guard_pages import guard_pages
+xs, other = T.dvector(), T.dscalar()
+states, _ = lg.scan(lambda x, h: h + T.switch(x > 0.5, other, 0), sequences=xs, outputs_info=xs[0], n_steps=1)
+with guard_pages():
+    assert lg.function([xs, other], states, device="cpu")([1.0], 2.0) == [3]
+"""
+
+
+def test_a_scalar_that_is_selected_is_not_read_as_a_vector():
+    assert run("-c", SELECTED_SCALAR).returncode == 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -34,19 +35,25 @@ class Batch(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The names of a model's inputs and outputs, and the rank of each input where that is settled."""
+    """The names of a model's inputs and outputs, and the rank of each input where that is settled.
+
+    `columns` keeps the order of the columns of the first table that each input or target was given.
+    """
 
     inputs: Sequence[str]
     outputs: Sequence[str]
     ranks: Sequence[int | None]
+    columns: dict[str, list[str]]
 
     def batch(self, x: Any, y: Any = None, sample_weight: Any = None) -> Batch:
         """The user's values as arrays of equal length. A vector for an input of two axes is a column."""
+        x = x[0] if _is_one_array(x) and [x[0].ndim] == list(self.ranks) else x
         inputs = [
             array[:, None] if (array.ndim, rank) == (1, 2) else array
-            for array, rank in zip(_arrays(x, self.inputs, "x"), self.ranks, strict=True)
+            for array, rank in zip(self._arrays(x, self.inputs, "x"), self.ranks, strict=True)
         ]
-        targets = [] if y is None else _arrays(y, self.outputs, "y")
+        y = y[0] if _is_one_array(y) and len(inputs[0]) != 1 else y
+        targets = [] if y is None else self._arrays(y, self.outputs, "y")
         batch = Batch(
             inputs, targets, [] if sample_weight is None else [_array(sample_weight, "sample_weight")]
         )
@@ -65,9 +72,35 @@ class Layout(NamedTuple):
             raise ValueError(f"a batch is (x, y) or (x, y, sample_weight), not a tuple of {len(item)}")
         return self.batch(*item)
 
+    def _arrays(self, value: Any, names: Sequence[str], subject: str) -> list[Any]:
+        if isinstance(value, Mapping):
+            if set(value) != set(names):
+                raise ValueError(f"{subject} must have the keys {list(names)}, not {list(value)}")
+            value = [value[name] for name in names]
+        elif len(names) == 1:
+            value = [value]
+        if not isinstance(value, list | tuple) or len(value) != len(names):
+            raise ValueError(
+                f"{subject} must be a list or a dict of {len(names)} arrays, for {', '.join(names)}"
+            )
+        return [_array(self._in_order(item, f"{subject}{i}"), subject) for i, item in enumerate(value)]
+
+    def _in_order(self, table: Any, key: str) -> Any:
+        """A table that has the first one's columns, with them in that one's order."""
+        if not hasattr(table, "columns"):
+            return table
+        labels = {str(label): label for label in table.columns}
+        known = self.columns.setdefault(key, list(labels))
+        is_shuffled = known != list(labels) and sorted(known) == sorted(map(str, table.columns))
+        return table[[labels[name] for name in known]] if is_shuffled else table
+
 
 def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__") or hasattr(value, "__cuda_array_interface__")
+
+
+def _is_one_array(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 1 and hasattr(value[0], "ndim")
 
 
 def _array(value: Any, subject: str) -> Any:
@@ -81,23 +114,19 @@ def _array(value: Any, subject: str) -> Any:
                 f"the samples of {subject} differ in length: pad them, as nn.pad_sequences does"
             ) from None
         if array.dtype.kind == "O" and hasattr(value, "to_numpy"):
-            array = value.to_numpy(dtype=float, na_value=np.nan)
+            with suppress(ValueError):  # Text is refused later, by the name of its input.
+                array = value.to_numpy(dtype=float, na_value=np.nan)
         value = array
     if not value.ndim:
         raise ValueError(f"{subject} must be an array with a sample in each row, not {value!r:.60}")
     return value
 
 
-def _arrays(value: Any, names: Sequence[str], subject: str) -> list[Any]:
-    if isinstance(value, Mapping):
-        if set(value) != set(names):
-            raise ValueError(f"{subject} must have the keys {list(names)}, not {list(value)}")
-        value = [value[name] for name in names]
-    elif len(names) == 1:
-        value = [value]
-    if not isinstance(value, list | tuple) or len(value) != len(names):
-        raise ValueError(f"{subject} must be a list or a dict of {len(names)} arrays, for {', '.join(names)}")
-    return [_array(array, subject) for array in value]
+def _rows(array: Any, rows: Any) -> Any:
+    """`take` is several times quicker than indexing, but would first copy the whole of a strided array."""
+    return (
+        array[rows] if isinstance(rows, slice) or not array.flags.c_contiguous else array.take(rows, axis=0)
+    )
 
 
 class Arrays:
@@ -129,7 +158,7 @@ class Arrays:
         order = None if shuffler is None else shuffler.permutation(self.size)
         for start in range(0, self.size or 1, span):
             rows = slice(start, start + span) if order is None else order[start : start + span]
-            block = [signature.convert(position, array[rows]) for position, array in enumerate(arrays)]
+            block = [signature.convert(position, _rows(array, rows)) for position, array in enumerate(arrays)]
             whole = len(block[0]) // size
             yield from zip(
                 *(a[: whole * size].reshape(whole, size, *a.shape[1:]) for a in block), strict=True

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from labgraph.control.analysis import input_shapes
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.settings import config
 from labgraph.graph.tracebacks import hide_frames
@@ -85,6 +86,7 @@ class Model(HasWeights):
         self.outputs: list[Variable] = []
         self.updates = {}
         self.setup = Setup()
+        self.columns: dict[str, list[str]] = {}
         self.epochs: list[dict[str, float]] = []
         self.example_shapes: list[tuple[int, ...]] = []
         self._compiled: dict[Any, Any] = {}
@@ -92,7 +94,9 @@ class Model(HasWeights):
     def _connect(self, inputs: Any, outputs: Any) -> None:
         named_inputs, named_outputs = _named(inputs, "input"), _named(outputs, "output")
         self.inputs, self.outputs = list(named_inputs.values()), list(named_outputs.values())
-        self.layout = Layout(list(named_inputs), list(named_outputs), [v.ndim for v in self.inputs])
+        self.layout = Layout(
+            list(named_inputs), list(named_outputs), [v.ndim for v in self.inputs], self.columns
+        )
         self.packing = (
             "dict" if isinstance(outputs, Mapping) else "one" if isinstance(outputs, Variable) else "list"
         )
@@ -312,7 +316,8 @@ class Model(HasWeights):
         self.example_shapes = [tuple(array.shape) for array in batch.inputs]
         if waiting := [variable for variable in self.shared_leaves() if variable.deferred]:
             next(Arrays(batch.take(slice(1)), 1).batches(self.inputs))  # refuses data of the wrong rank
-            size_weights(waiting, dict(zip(self.inputs, self.example_shapes, strict=True)))
+            shapes = dict(zip(self.inputs, self.example_shapes, strict=True))
+            size_weights(waiting, input_shapes([*self.outputs, *self.setup.expressions], shapes))
 
     def _dataset(
         self, x: Any, y: Any, weights: Any, batch_size: int, steps: int | None = None

@@ -36,7 +36,7 @@ def save_model(model: Model, path: FilePath) -> None:
     arrays = checkpoints.values_of([*keys.values(), *state], [*variables, *state.values()])
     description = {"variables": checkpoints.listing(list(keys.values()), variables), "epochs": model.epochs}
     description |= {"shuffle_seed": model.shuffle_seed, "example_shapes": model.example_shapes}
-    description["input"] = model.inputs[0].type[:2]
+    description |= {"input": model.inputs[0].type[:2], "columns": model.columns}
     if optimizer := model.optimizer:
         slots = {keys[v]: list(names) for v, names in optimizer.slots.items() if v in keys}
         description["optimizer"] = {
@@ -121,6 +121,7 @@ def _fill(model: Model, contents: Contents, keys: Mapping[Shared, str]) -> None:
     if model.setup.loss is None and "layers" in description:
         model.compile(**_decoded(description["setup"], ()))
     model.epochs, model.shuffle_seed = description["epochs"], description["shuffle_seed"]
+    model.columns.update(description["columns"])
     model.example_shapes = list(map(tuple, description["example_shapes"]))
 
 

@@ -48,7 +48,9 @@ class Sequential(Layer, Model):
                     layer.name, {other.name for other in self.layers[:position] if other is not layer}
                 )
         dtype = self._input_dtype(np.dtype("float32"))
-        self.layout = Layout(["x"], ["output"], [None if dtype == "int64" else 2])
+        self.layout = Layout(
+            ["x"], ["output"], [None if dtype == "int64" else self._first_layer().rank or 2], self.columns
+        )
         if input_shape is not None:
             self.attach(T.tensor("x", dtype, (None, *input_shape)))
 

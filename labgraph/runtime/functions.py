@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from numpy import ndarray
 
+from labgraph.control.analysis import input_shapes
 from labgraph.graph.errors import GraphWarning
 from labgraph.graph.nodes import Variable
 from labgraph.graph.origin import current_origin
@@ -228,7 +229,10 @@ class Function:
 
     def _size_waiting_variables(self, arguments: Sequence[Any]) -> None:
         """A layer's weights may wait for the first data to show their shape."""
+        if not any(variable.deferred for variable in self.shared):
+            return
         shapes = {v: argument.shape for v, argument in zip(self.inputs, arguments, strict=True)}
+        shapes = input_shapes(self.definition.results, shapes)
         for variable in self.shared:
             if fill := variable.deferred:
                 writers_of([variable]).exclusively(fill, shapes)

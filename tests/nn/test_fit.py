@@ -231,6 +231,21 @@ def test_a_cells_options_end_with_the_cell():
     assert later.called[0].profile is None
 
 
+@in_numpy
+def test_a_tables_columns_keep_their_meaning(tmp_path):
+    table, model = pd.DataFrame(X, columns=["a", "b", 3]), line()
+    model.fit(table, Y, loss="mse", checkpoint=tmp_path / "model")
+    np.testing.assert_equal(nn.load(tmp_path / "model").predict(table[[3, "a", "b"]]), model.predict(X))
+
+
+@in_numpy
+def test_lists_of_one_input_and_one_output():
+    x = T.fmatrix()
+    model = nn.Model([x], [nn.Dense(1)(x)])
+    assert model.evaluate([X], [Y], loss="mse") == model.evaluate(X, Y, loss="mse")
+    assert model.predict([X[0]])[0].shape == (1, 1)
+
+
 def test_summary(capsys):
     layers = [nn.Conv2D(2, 3), nn.BatchNorm(), nn.MaxPool2D(), nn.Flatten(), nn.Dense(3)]
     text = nn.Sequential(layers).summary(np.zeros((1, 1, 6, 6)))

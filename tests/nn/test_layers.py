@@ -133,6 +133,16 @@ def test_sizes_come_from_declarations_shared_variables_or_the_first_data():
     assert sum(v.get_value().shape == (48, 2) for v in step.shared) == 3
 
 
+@pytest.mark.parametrize("in_model", [False, True])
+def test_a_layer_inside_a_scan_takes_its_size_from_the_data(in_model):
+    x, inner = T.ftensor3(), nn.Dense(4)
+    rows = T.concatenate([nn.Dense(5)(x), x], axis=2).swapaxes(0, 1)
+    start = T.zeros((x.shape[0], 4), "float32")
+    states, _ = lg.scan(lambda row, h: T.tanh(inner(T.concatenate([row, h], axis=1))), rows, start)
+    assert (nn.Model(x, states[-1]).predict(X) if in_model else run(x, states[-1], X)).shape == (3, 4)
+    assert inner.kernel.get_value().shape == (11, 4)
+
+
 def test_a_seed_gives_the_same_weights_early_or_late():
     early = nn.Sequential([nn.Sequential([nn.Dense(3)]), nn.Dense(3)], seed=4, input_shape=(3,))
     late = nn.Sequential([nn.Sequential([nn.Dense(3)]), nn.Dense(3)], seed=4)

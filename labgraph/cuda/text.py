@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
 
-from labgraph.compile.lengths import Atom, Length, Shape, product
+from labgraph.compile.lengths import Atom, Length, Shape, product, upper_bound
 from labgraph.compile.plan import Table, split_by_counters
 from labgraph.compile.program import Buffer, Map, View
 from labgraph.cuda.expressions import IN_MEMORY, IN_REGISTER, expression, literal
 from labgraph.cuda.plan import ARENA, FAILED, FIRST_ARRAY
-from labgraph.cuda.statements import never_above
+from labgraph.cuda.statements import assume_at_least
 from labgraph.graph.scalar import Scalar
 
 # The C expression of each axis's index.
@@ -51,7 +51,7 @@ class Memory(NamedTuple):
 
 def index_type(size: Length) -> str:
     """The cheapest integer that can count up to a size."""
-    return "int32" if never_above(size, LARGEST_NARROW_INDEX) else "int64"
+    return "int32" if assume_at_least(LARGEST_NARROW_INDEX, upper_bound(size)) else "int64"
 
 
 class Text:
@@ -143,11 +143,12 @@ class Text:
     def indices(self, flat: str, domain: Shape, axes: Sequence[int]) -> Indices:
         """The index of each axis, from one that counts through them all with the last fastest."""
         indices: Indices = {}
+        # Dividing unsigned 32-bit numbers takes a fraction of the instructions.
         type = index_type(product(domain[axis] for axis in axes))
         for axis in reversed(axes[1:]):
-            length = self.length(domain[axis])
-            indices[axis] = self.define(type, "k", f"{flat} % {length}")
-            flat = self.define(type, "k", f"{flat} / {length}")
+            length = f"u{type}({self.length(domain[axis])})"
+            indices[axis] = self.define(type, "k", f"u{type}({flat}) % {length}")
+            flat = self.define(type, "k", f"u{type}({flat}) / {length}")
         return indices | dict.fromkeys(axes[:1], flat)
 
     def position(self, offset: Length, strides: Shape, indices: Indices, wide: bool = True) -> str:

@@ -5,6 +5,7 @@ import pytest
 
 import labgraph as lg
 import labgraph.tensor as T
+from benchmarks.engines.labgraph import training_step
 from labgraph.cuda import teams
 from tests.support.emulator import Emulated, cuda_device
 from tests.support.emulator.cases import CASES, check
@@ -89,3 +90,22 @@ def test_an_index_out_of_range_is_an_error():
     for output in (x[indices], T.inc_subtensor(x[indices], 1)):
         with pytest.raises(IndexError):
             lg.function([x, indices], output, device=cuda_device())(np.ones(3), [0, 3])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("lstm", {"steps": 4, "batch": 2}),
+        ("lngru", {"steps": 9, "batch": 4}),
+        ("draw", {"steps": 2, "batch": 2}),
+        ("kalman", {"steps": 20}),
+        ("mlp", {"batch": 16}),
+        ("unet", {"batch": 1, "side": 16}),
+    ],
+)
+def test_benchmarks_at_their_full_widths(name, sizes):
+    step, values = training_step(name, device=cuda_device(), **sizes)
+    reference, _ = training_step(name, mode="reference", **sizes)
+    for _ in range(2):
+        np.testing.assert_allclose(step(*values), reference(*values), rtol=1e-3)

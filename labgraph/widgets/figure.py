@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -62,7 +63,7 @@ def _plot(axes: Axes, chart: Chart, reported: Sequence[int]) -> None:
         legend.set_in_layout(False)  # Long names would squeeze the charts.
         for text in legend.get_texts():
             text.set_parse_math(False)
-    axes.set_title(chart.title, fontsize=10, loc="left", parse_math=False)
+    axes.set_title(textwrap.fill(chart.title, 36), fontsize=10, loc="left", parse_math=False)
     axes.set_xlabel("call", fontsize=8)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.tick_params(labelsize=8, length=0)

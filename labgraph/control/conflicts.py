@@ -106,7 +106,7 @@ def _dtype_conflict(op: Scan, state: _State, others: Mapping[Variable, str], fac
     notes = [
         note for cause in direct[:_MOST_CAUSES_SHOWN] for note in _cause_notes(cause, wide, cause is first)
     ]
-    if _is_odd_one_out(op, own):
+    if _is_odd_one_out(op, own, facts):
         notes += _initial_notes(state, facts)
         fixes = [retype_initial(state.carry, facts, "floatX" if result.weak else result.dtype)]
     else:
@@ -121,16 +121,14 @@ def _cause_notes(cause: Cause, wide: str, first: bool) -> list[Note]:
     return [*notes_at(cause.guilty.origin, label), *map(Note, cause.definition())]
 
 
-def _is_odd_one_out(op: Scan, own: TensorType) -> bool:
+def _is_odd_one_out(op: Scan, own: TensorType, facts: Facts) -> bool:
     """Whether the initial state is what to change: it is an integer, or nothing else has its precision."""
     if not own.is_float:
         return True
     carries = set(op.step.carries)
-    data = [
-        leaf
-        for leaf in leaves(op.step.outputs)
-        if leaf not in carries and (leaf.ndim or not isinstance(leaf, Constant))
-    ]
+    # Outside the loop too: a float64 sequence may be float32 data that met one stray weight.
+    read = [facts.outer.get(leaf, leaf) for leaf in leaves(op.step.outputs) if leaf not in carries]
+    data = [leaf for leaf in leaves(read) if leaf.ndim or not isinstance(leaf, Constant)]
     floats = {leaf.type.dtype for leaf in data if leaf.type.is_float and not leaf.type.weak}
     return floats == {"float64"} and any(leaf.type.dtype == "float64" for leaf in op.step.sequences)
 

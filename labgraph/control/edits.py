@@ -37,7 +37,7 @@ _NUMPY_SCALAR = re.compile(r"(u?int|float)\d+")
 def _fix(syntax: Syntax | None, text: str | None, otherwise: str) -> Fix:
     if syntax is None or text is None or syntax.source.in_library:
         return Fix(otherwise)
-    return Fix(" ".join(text.split()), TextEdit(syntax.source, text))
+    return Fix(ast.unparse(ast.parse(f"({text})")) if "\n" in text else text, TextEdit(syntax.source, text))
 
 
 def _replaced(syntax: Syntax, part: ast.expr, text: str) -> str:

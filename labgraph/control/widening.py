@@ -14,9 +14,13 @@ from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.origin import Origin
 from labgraph.graph.source import Source, Syntax, source_of, syntax_of, user_source_of
 from labgraph.tensor.elementwise import Cast, Elementwise
+from labgraph.tensor.joins import Concatenate
+from labgraph.tensor.linalg import Solve, SolveTriangular
 from labgraph.tensor.products import Contract
 
 LOOPS = ("scan", "map", "reduce", "foldl", "foldr")
+# The operations whose inputs are in the order of their expression's operands.
+_OPERANDS_AS_WRITTEN = (Elementwise, Contract, Concatenate, Solve, SolveTriangular)
 _LOOP_PARAMETERS = ("fn", "sequences", "outputs_info", "non_sequences")
 
 
@@ -45,12 +49,15 @@ class Cause:
             or node.origin != self.root.origin
         ):
             return None
-        if not isinstance(node.op, Elementwise | Contract):
+        if not isinstance(node.op, _OPERANDS_AS_WRITTEN):
             return None
+        joins = isinstance(node.op, Concatenate)
         match syntax.node:
             case ast.BinOp(left=left, right=right) | ast.AugAssign(target=left, value=right):
                 operands = [left, right]
-            case ast.Call(args=operands):
+            case ast.Call(args=[ast.List(elts=operands) | ast.Tuple(elts=operands), *_]) if joins:
+                pass
+            case ast.Call(args=[ast.Constant(value=str()), *operands] | operands) if not joins:
                 pass
             case _:
                 return None

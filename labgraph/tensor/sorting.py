@@ -54,7 +54,8 @@ class ArgSort(SingleResult):
         x = np.moveaxis(values[0], self.axis, -1)
         if x.dtype == "float32" and x.shape[-1] < 1 << 32:
             return np.moveaxis(_order_of_singles(x), -1, self.axis)
-        order, ranked = np.argsort(x), np.sort(x)
+        order = np.argsort(x)
+        ranked = np.take_along_axis(x, order, -1)
         rises = (ranked[..., :-1] != ranked[..., 1:]) & (ranked[..., :-1] == ranked[..., :-1])
         tied = ~rises.all(-1)
         if tied.any():

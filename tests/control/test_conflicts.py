@@ -391,3 +391,20 @@ def test_a_loop_that_is_float64_by_accident(run, inputs, initial, blamed):
                 code = fix.edit.apply(code)
             assert run(code)["hs"].dtype == "float32"
             assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("sequence", "result", "fix"),
+    [
+        ("x + b", "h + x_t", 'lg.shared(np.zeros(4), dtype="float32")'),
+        ("x", "T.einsum('i,ij->j', h + x_t, M)", 'np.eye(4, dtype="float32")'),
+        ("x", "T.linalg.solve(M, h + x_t)", 'np.eye(4, dtype="float32")'),
+        ("x", "T.concatenate([h[:2] + x_t[:2], np.ones(2)])", 'np.ones(2, dtype="float32")'),
+    ],
+)
+def test_the_fix_is_at_the_stray_value(sequence, result, fix, run):
+    code = f"{HEADER}x = T.matrix()\nb = lg.shared(np.zeros(4))\nM = np.eye(4)\n"
+    code += f"lg.scan(lambda x_t, h: {result}, {sequence}, T.zeros(4))\n"
+    (found,) = run(code).diagnostics[0].fixes
+    assert found.description == fix
+    assert isinstance(run(found.edit.apply(code)), dict)

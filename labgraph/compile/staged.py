@@ -18,6 +18,7 @@ from labgraph.compile.plan import load_planner
 from labgraph.compile.program import Program
 from labgraph.compile.regions import Partition, Region
 from labgraph.control.ifelse import IfElse
+from labgraph.control.rewrites import without_unread_rows
 from labgraph.control.scan_op import Scan
 from labgraph.graph.evaluate import evaluate, perform
 from labgraph.graph.nodes import Constant, Node, Op, Variable
@@ -246,7 +247,8 @@ class _Graph:
         # branch that runs ever meets it.
         call.verify()
         given = dict(zip(region.inputs, map(self.options.backend.to_host, arguments), strict=True))
-        return [np.array(result, order="C") for result in evaluate(region.outputs, given)]
+        outputs = without_unread_rows(region.outputs, region.inputs)
+        return [np.array(result, order="C") for result in evaluate(outputs, given)]
 
     def _run_node(self, node: Node, arguments: Sequence[Any], call: _Call) -> Sequence[Any]:
         op, to_host = node.op, self.options.backend.to_host

@@ -41,11 +41,12 @@ def _last_row(final: Variable, n_steps: Variable) -> Variable:
     return BroadcastTo()(final, minimum(n_steps, 1), *lengths_of(final))
 
 
-def without_unread_rows(outputs: Sequence[Variable]) -> list[Variable]:
+def without_unread_rows(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> list[Variable]:
     """The outputs, from loops that stack only what is read. The compiler does this for itself."""
     read = set(outputs)
     last_read = set()
-    for node in toposort(outputs):
+    given = {variable: variable for variable in inputs}
+    for node in toposort(outputs, given):
         is_last = (
             isinstance(node.op, Slice) and node.op.pattern[:1] == ("index",) and node.inputs[1].known == -1
         )
@@ -69,7 +70,7 @@ def without_unread_rows(outputs: Sequence[Variable]) -> list[Variable]:
                 results.insert(stack.index, stack if final is None else _last_row(results[final], inputs[0]))
         return results
 
-    copies = rebuild(outputs, {}, visit)
+    copies = rebuild(outputs, given, visit)
     return [copies.get(output, output) for output in outputs]
 
 

@@ -14,6 +14,8 @@ from labgraph.cpu.text import Function, Integer, Module
 
 TABLE, ARRAYS, ARENA, FAILED, ABORTED, THREAD_STATE, POLL, WORKERS = range(8)
 FRAME_WORDS = 8
+# What a set ABORTED holds.
+INTERRUPTED, GAVE_UP = 1, 2
 # An arena this small is on the stack, and Python passes none.
 STACK_ARENA = 8192
 # A NumPy array's pointer to its elements follows the fields that every object has.
@@ -66,9 +68,14 @@ def define_poll(module: Module) -> str:
     function.external("void", "PyEval_RestoreThread", ("ptr", state))
     raised = function.value(f"icmp ne i32 {function.external('i32', 'PyErr_CheckSignals')}, 0")
     function.external("ptr", "PyEval_SaveThread")
-    word = function.value(f"zext i1 {raised} to i64")
+    # After a failed check the results are of no use, however many steps remain.
+    failed = function.fresh(
+        f"load atomic i64, ptr {function.offset(frame, 'i64', FAILED)} monotonic, align 8"
+    )
+    gives_up = function.value(f"select i1 {function.value(f'icmp ne i64 {failed}, 0')}, i64 {GAVE_UP}, i64 0")
+    word = function.value(f"select i1 {raised}, i64 {INTERRUPTED}, i64 {gives_up}")
     function.do(f"store atomic i64 {word}, ptr {function.offset(frame, 'i64', ABORTED)} monotonic, align 8")
-    function.do(f"ret i1 {raised}")
+    function.do(f"ret i1 {is_aborted(function, frame)}")
     return module.define(function, "poll", "i1")
 
 
@@ -101,7 +108,8 @@ def define_entry(module: Module, main: str, layout: Layout, poll: str) -> None:
     function.do(f"call void {main}(ptr {frame}, ptr null, i64 0, i64 0)")
     with function.when(releases):
         function.external("void", "PyEval_RestoreThread", ("ptr", state[0]))
-    function.leave_if(is_aborted(function, frame), "ret ptr null")
+    aborted = read(function, frame, ABORTED, "i64")
+    function.leave_if(function.value(f"icmp eq i64 {aborted}, {INTERRUPTED}"), "ret ptr null")
     failed = read(function, frame, FAILED, "i64")
     function.do(f"ret ptr {function.external('ptr', 'PyLong_FromLong', ('i64', failed))}")
     module.define(function, "entry", "ptr", exported=True)

@@ -31,7 +31,9 @@ class Evaluator:
         given = set(self.inputs)
         nodes = toposort(outputs, given)
         read = [*outputs, *(variable for node in nodes for variable in node.inputs)]
-        self._constants = {v: v.value for v in read if isinstance(v, Constant) and v not in given}
+        self._constants: dict[Variable, Array] = {
+            v: v.value for v in read if isinstance(v, Constant) and v not in given
+        }
         # Going backwards, the first reader of a value is its last. A branch runs only when it is chosen.
         eager = {output.owner for output in outputs if output not in given}
         kept = {*outputs, *given, *self._constants}

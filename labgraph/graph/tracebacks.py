@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import sys
 from collections.abc import Callable
 from dis import opmap
 from functools import wraps
 from types import TracebackType
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from labgraph.graph.origin import PACKAGE_FOLDER
 from labgraph.graph.source import frame_source
@@ -86,4 +87,13 @@ def _trim_last_error(
     _earlier_hook(kind, error, traceback)
 
 
+def _resend_interrupt(unraisable: Any) -> None:
+    """Python drops an interrupt that lands in a finaliser, and a build runs thousands. Send it again."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt) and not sys.is_finalizing():
+        _thread.start_new_thread(_thread.interrupt_main, ())  # From this thread it would land here.
+    else:
+        _earlier_unraisable_hook(unraisable)
+
+
 _earlier_hook, sys.excepthook = sys.excepthook, _trim_last_error
+_earlier_unraisable_hook, sys.unraisablehook = sys.unraisablehook, _resend_interrupt

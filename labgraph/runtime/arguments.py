@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import reprlib
-import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -16,6 +15,7 @@ from labgraph.graph.nodes import Variable
 from labgraph.graph.tracebacks import UserError, hide_frames
 from labgraph.graph.types import Array, format_shape
 from labgraph.runtime.arrays import first_index
+from labgraph.tensor.inputs import is_masked
 
 EXACT_INTEGERS = np.float64(2**53)
 RAGGED = "needs a rectangular array of numbers, but its argument is not one"
@@ -124,7 +124,7 @@ class Signature:
 def _numbers(argument: Any, dtype: np.dtype[Any]) -> Array:
     if isinstance(argument, Variable):
         raise _Refused("needs numbers, but got a symbolic variable (for a shared one, pass get_value())")
-    if "numpy.ma" in sys.modules and _is_masked(argument):
+    if is_masked(argument):
         raise _Refused("got a masked array, whose mask would be lost: pass argument.filled(np.nan)")
     if hasattr(argument, "toarray"):
         raise _Refused("got a sparse matrix: pass argument.toarray()")
@@ -148,13 +148,6 @@ def _numbers(argument: Any, dtype: np.dtype[Any]) -> Array:
     return array
 
 
-def _is_masked(argument: Any) -> bool:
-    """NumPy drops the masks of a list's rows too. A masked element of a list becomes NaN, with a warning."""
-    if not isinstance(argument, list | tuple):
-        return isinstance(argument, np.ma.MaskedArray) and bool(np.ma.is_masked(argument))
-    return bool(argument) and not isinstance(argument[0], int | float) and any(map(_is_masked, argument))
-
-
 def _from_objects(array: Array, dtype: np.dtype[Any]) -> Array:
     """Numbers that NumPy has no dtype for: huge integers, fractions, decimals, and cells of tables."""
     result = np.empty(array.shape, dtype if dtype.kind in "iu" else np.float64)
@@ -164,7 +157,7 @@ def _from_objects(array: Array, dtype: np.dtype[Any]) -> Array:
         if not isinstance(item, Real | Decimal | np.bool_):
             raise _Refused(f"needs real numbers, but got {_shown(item)}{_place(index)}")
         try:
-            result[index] = float(item) if result.dtype.kind == "f" else int(item)  # type: ignore[call-overload]
+            result[index] = float(item) if result.dtype.kind == "f" else int(item)  # type: ignore[arg-type]
             reason = (
                 "" if result.dtype.kind == "f" or result[index].item() == item else "is not a whole number"
             )

@@ -17,6 +17,7 @@ from labgraph.runtime.guards.judge import Judge
 from labgraph.runtime.guards.report import NanGuardError, NanGuardWarning, Report
 from labgraph.runtime.modes import Mode, NanGuardMode
 from labgraph.runtime.program import Outcome, Program, Variant
+from labgraph.runtime.row_updates import worth_writing_by_rows
 from labgraph.runtime.watches import watches_of
 from labgraph.tensor.commit import commit, read, writers_of
 from labgraph.tensor.shared import Shared
@@ -36,6 +37,7 @@ class Caller:
         self.judge = Judge(definition, guard)
         self._programs: dict[Variant, Program] = {}
         self._dropped_compilations = 0
+        self._by_rows: tuple[int, ...] | None = None
         self._writers = writers_of(definition.targets) if definition.targets else None
 
     @property
@@ -54,7 +56,10 @@ class Caller:
             for monitor in monitors:
                 monitor.before_call()
             watches = watches_of(self.definition) if monitors else None
-        variant = Variant(mode, bool(self.guard), profile, watches, mode in self.judge.needs_exact)
+        if self._by_rows is None:
+            self._by_rows = worth_writing_by_rows(self.definition, arguments)
+        is_exact = mode in self.judge.needs_exact
+        variant = Variant(mode, bool(self.guard), profile, watches, is_exact, self._by_rows)
         program = self._programs.get(variant) or self._build(variant)
         if self._writers is None:
             outcome, reports = self._run(function, program, arguments, monitors)
@@ -71,7 +76,7 @@ class Caller:
         variant, engine = program.variant, program.engine
         if (
             not program.on_host
-            or program.row_nodes
+            or program.row_updates
             or variant.profile
             or isinstance(variant.mode, NanGuardMode)
         ):

@@ -31,7 +31,7 @@ class Reference:
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], verify: Verify, profile: bool = False
     ) -> None:
         self.verify, self.profile = verify, profile
-        self._evaluator = Evaluator(inputs, without_unread_rows(outputs))
+        self._evaluator = Evaluator(inputs, without_unread_rows(outputs, inputs))
         self.peak_bytes = 0
         self._verified: set[tuple[Any, ...]] = set()
         self._spent: dict[Node, tuple[float, int]] = {}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import pickle
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from labgraph.graph.rewriting import Rewrite
@@ -48,6 +49,16 @@ class DebugMode:
     """
 
     extra_rewrites: Sequence[Rewrite] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A rewrite is usually made of lambdas, which plain pickle refuses.
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(tuple(self.extra_rewrites)),)
+
+
+def _unpickled(rewrites: bytes) -> DebugMode:
+    return DebugMode(pickle.loads(rewrites))
 
 
 Mode: TypeAlias = Literal["fast", "reference"] | NanGuardMode | DebugMode

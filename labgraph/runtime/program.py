@@ -15,7 +15,8 @@ from labgraph.runtime.device import Device
 from labgraph.runtime.engines import Reference, compiled
 from labgraph.runtime.guards.tallies import Tally, peak, readings
 from labgraph.runtime.modes import DebugMode, Mode, NanGuardMode
-from labgraph.runtime.rows import Change, row_update, write_rows
+from labgraph.runtime.row_updates import row_update
+from labgraph.runtime.rows import Change, write_rows
 
 UPDATES = "updates"  # the key of the largest magnitude among all new values
 
@@ -24,6 +25,7 @@ class Variant(NamedTuple):
     """What decides the graph that a call runs.
 
     `watches` is None unless a monitor records the call. `exact` asks for NanGuardMode's dearer checks.
+    `by_rows` has the positions of the targets of which only the changed rows are written.
     """
 
     mode: Mode
@@ -31,6 +33,7 @@ class Variant(NamedTuple):
     profile: bool = False
     watches: tuple[int, ...] | None = None
     exact: bool = False
+    by_rows: tuple[int, ...] = ()
 
 
 class Outcome(NamedTuple):
@@ -56,13 +59,11 @@ class Program:
         graph, tallies = self._instrumented()
         count = len(definition.outputs)
         outputs, new_values = graph[:count], graph[count:]
-        self.row_nodes = {}
-        if self.on_host:
-            nodes = map(row_update, definition.targets, new_values)
-            self.row_nodes = {position: node for position, node in enumerate(nodes) if node is not None}
-        whole = {position: v for position, v in enumerate(new_values) if position not in self.row_nodes}
+        found = {p: row_update(definition.targets[p], new_values[p]) for p in variant.by_rows if self.on_host}
+        self.row_updates = {position: update for position, update in found.items() if update}
+        whole = {position: v for position, v in enumerate(new_values) if position not in self.row_updates}
         tallies += self._update_tallies(whole)
-        outputs += [*whole.values(), *(v for node in self.row_nodes.values() for v in node.inputs[1:])]
+        outputs += [*whole.values(), *(v for update in self.row_updates.values() for v in update.operands)]
         self.keys: list[Hashable] = []
         if tallies:
             self.keys, vector = readings(tallies)
@@ -76,13 +77,13 @@ class Program:
         definition = self.definition
         numbers = to_host(results.pop()).tolist() if self.keys else []
         start = len(definition.outputs)
-        end = start + len(definition.targets) - len(self.row_nodes)
+        end = start + len(definition.targets) - len(self.row_updates)
         new_values, rows = results[start:end], {}
-        for position, node in self.row_nodes.items():
-            operands = results[end : end + len(node.inputs) - 1]
+        for position, update in self.row_updates.items():
+            operands = results[end : end + len(update.operands)]
             end += len(operands)
             table = values[len(definition.inputs) + position]
-            rows[position] = write_rows(definition.targets[position], table, node, operands)
+            rows[position] = write_rows(definition.targets[position], table, update, operands)
             new_values.insert(position, rows[position].value)
         return Outcome(results[:start], new_values, rows, numbers)
 

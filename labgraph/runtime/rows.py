@@ -1,4 +1,4 @@
-"""Updates of a few rows of a large table, at the cost of those rows.
+"""Writing a few rows of a large table, at the cost of those rows.
 
 A committed array is never written. The table's previous array becomes a spare: once nothing else refers
 to it, the rows in which it is stale are mended, the new rows are written, and it is swapped in.
@@ -14,19 +14,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from labgraph.graph.nodes import Node, Variable
+from labgraph.control.scan_op import split
 from labgraph.graph.types import Array
-from labgraph.tensor.gathering import Scatter
+from labgraph.runtime.row_updates import RowUpdate
 from labgraph.tensor.shared import Shared
-from labgraph.tensor.slicing import SetSlice
-
-LARGE_TABLE = 1 << 16  # elements; a smaller table is copied sooner than Python can avoid it
+from labgraph.tensor.slicing import SetSlice, to_key
 
 
 class Change(NamedTuple):
-    """A variable's whole new value, and the part that a call wrote, before and after."""
+    """A variable's whole new value, and the part that a call wrote: its rows, before and after."""
 
     value: Array
+    rows: Any
     before: Array
     after: Array
 
@@ -40,51 +39,50 @@ class _Spare(NamedTuple):
 _spares: dict[int, list[_Spare]] = {}
 
 
-def row_update(target: Shared, new_value: Variable) -> Node | None:
-    """The node that writes rows of the target, if that is all that its update does."""
-    node = new_value.owner
-    if node is None or not node.inputs or node.inputs[0] is not target or target.value.size < LARGE_TABLE:
-        return None
-    if isinstance(node.op, SetSlice):
-        first = node.op.pattern[0]
-        return node if first == "index" or (first[0] and first[1]) else None
-    return node if isinstance(node.op, Scatter) else None
-
-
-def write_rows(target: Shared, table: Array, node: Node, operands: Sequence[Array]) -> Change:
-    """The table after the node's write, leaving `table` as it is."""
-    op = node.op
-    assert isinstance(op, Scatter | SetSlice)
-    rows, *positions = operands
-    index = tuple(positions) if isinstance(op, Scatter) else _basic_index(op, positions)
-    before = table[index]
-    result = _spare_copy(target, table)
+def write_rows(target: Shared, table: Array, update: RowUpdate, values: Sequence[Array]) -> Change:
+    """The table after an update, given the values of its operands. `table` stays as it is."""
+    *writes, rest = split(values, *(operands for _, operands in update.writes))
+    op = update.writes[0][0]
     with np.errstate(all="ignore"):
-        if not op.accumulate:
-            result[index] = rows
-        elif isinstance(op, Scatter):
-            _add_rows(result, positions, np.broadcast_to(rows, before.shape))
+        if isinstance(op, SetSlice):
+            rows, *scalars = writes[0]
+            index = to_key(op.pattern, list(map(int, scalars)))
+            before = table[(*index, ...)]
+            after = before + rows if op.accumulate else rows
         else:
-            result[index] += rows
+            index, before, after = _scattered(table, writes, op.accumulate, is_gradient=bool(rest))
+        result = _spare_copy(target, table)
+        result[index] = after
+        if rest and rest[0] != 0:
+            result += rest[0]
+            return Change(result, slice(None), table, result)
     _spares[id(target)].append(_Spare(result, table, index))
-    return Change(result, before, result[index])
+    return Change(result, index[0], before, result[(*index, ...)])
 
 
-def _basic_index(op: SetSlice, scalars: Sequence[Array]) -> tuple[Any, ...]:
-    numbers = map(int, scalars)
-    return tuple(
-        next(numbers)
-        if entry == "index"
-        else slice(next(numbers) if entry[0] else None, next(numbers) if entry[1] else None, entry[2])
-        for entry in op.pattern
-    )
-
-
-def _add_rows(table: Array, indices: Sequence[Array], rows: Array) -> None:
-    """`np.add.at` is many times quicker in one dimension."""
-    width = math.prod(table.shape[len(indices) :])
-    starts = np.ravel_multi_index(tuple(indices), table.shape[: len(indices)], mode="wrap") * width
-    np.add.at(table.reshape(-1), np.add.outer(starts, np.arange(width)).reshape(-1), rows.reshape(-1))
+def _scattered(
+    table: Array, writes: Sequence[Sequence[Array]], accumulate: bool, is_gradient: bool
+) -> tuple[tuple[Any, ...], Array, Array]:
+    """The index of the distinct places that are written, and their values before and after."""
+    count = len(writes[0]) - 1
+    leading, trailing = table.shape[:count], table.shape[count:]
+    places, rows = [], []
+    for values, *positions in writes:
+        shape = np.shape(np.broadcast_to(False, leading)[tuple(positions)])  # raises IndexError
+        places.append(np.ravel(np.ravel_multi_index(tuple(positions), leading, mode="wrap")))
+        rows.append(np.broadcast_to(values, shape + trailing).reshape(-1, *trailing))
+    distinct, slots = np.unique(np.concatenate(places), return_inverse=True)
+    index = np.unravel_index(distinct, leading)
+    before = table[index]
+    after = np.zeros_like(before) if is_gradient else before.copy()
+    if accumulate:
+        # `np.add.at` is many times quicker in one dimension.
+        width = math.prod(trailing)
+        elements = np.add.outer(slots * width, np.arange(width))
+        np.add.at(after.reshape(-1), elements.reshape(-1), np.concatenate(rows, axis=None))
+    else:
+        after[slots] = np.concatenate(rows)
+    return index, before, before + after if is_gradient else after
 
 
 def _spare_copy(target: Shared, table: Array) -> Array:

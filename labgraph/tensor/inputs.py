@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -44,10 +45,21 @@ def is_python_data(value: Value) -> bool:
     return isinstance(value, int | float | range)
 
 
+def is_masked(value: Value) -> bool:
+    """Whether a value, or a row of a list, has masked elements, which NumPy's conversion would expose."""
+    if "numpy.ma" not in sys.modules:
+        return False
+    if not isinstance(value, list | tuple):
+        return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
+    return bool(value) and not isinstance(value[0], int | float) and any(map(is_masked, value))
+
+
 def to_array(value: Value, dtype: Any = None) -> Array:
     """A private, C-contiguous copy of a value, in a supported dtype."""
     if hasattr(value, "__cuda_array_interface__"):
         value = value.get()
+    if is_masked(value):
+        raise TypeError("the mask of this masked array would be lost: pass array.filled(np.nan)")
     array = np.asarray(value)
     if array.dtype.kind == "O" and hasattr(value, "advice"):
         raise TypeError(f"expected a variable, but {value.advice}")

@@ -1,5 +1,8 @@
 """How arguments meet inputs."""
 
+from decimal import Decimal
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,6 +52,8 @@ def test_every_kind_of_array_is_an_ordinary_argument(backend):
         ("bool", [0, 1]),
         ("int32", []),
         ("float64", [10**30]),
+        ("float32", [Fraction(1, 3), Decimal("0.1")]),
+        ("int64", [2**60 + 1, 1.0]),
     ],
 )
 def test_a_value_that_only_rounds_is_converted(dtype, argument):
@@ -67,6 +72,12 @@ def test_a_value_that_only_rounds_is_converted(dtype, argument):
         ("int32", np.float32([2**31]), "out of its range"),
         ("int8", [128], "out of its range"),
         ("uint8", [-1], "out of its range"),
+        ("int64", [-(2**63) - 1], "-9223372036854775809 at .* out of its range"),
+        ("float64", [10**400], "out of its range"),
+        ("int32", [Fraction(1, 2)], "not a whole number"),
+        ("float64", [1, None], r"None at \[1\]"),
+        ("float64", np.ma.masked, "masked"),
+        ("float64", [np.ma.masked_equal([1.0, 2], 2)], "masked"),
         ("bool", [2], "out of its range"),
         ("float64", [[1.0]], r"has 1 dimension\(s\), but its argument has 2"),
         ("float64", [[1.0], [1, 2]], "rectangular"),
@@ -80,6 +91,21 @@ def test_a_value_that_only_rounds_is_converted(dtype, argument):
 def test_any_other_value_is_refused_by_the_inputs_name(dtype, argument, message):
     with pytest.raises(TypeError, match=f"input 'data' .*{message}"):
         identity(dtype)(argument)
+
+
+def test_a_table_keeps_its_large_integers_beside_a_column_of_floats():
+    table = pd.DataFrame({"id": [2**60 + 1], "count": [2.0]})
+    assert identity("int64", (None, 2))(table).tolist() == [[2**60 + 1, 2]]
+
+
+def test_a_shared_variable_refuses_a_mask_too():
+    with pytest.raises(TypeError, match="mask"):
+        lg.shared(np.zeros(2)).set_value(np.ma.masked_equal([1.0, 2], 2))
+
+
+def test_an_input_may_be_called_self():
+    x = T.scalar("self")
+    assert lg.function([x], x, mode="reference")(self=2) == 2
 
 
 def test_a_declared_length_is_enforced():

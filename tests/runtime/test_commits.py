@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from operator import call
 
 import numpy as np
@@ -60,14 +60,14 @@ def test_threads_get_their_own_results_and_see_whole_commits(eager_threads):
 def test_a_child_forked_during_a_call_can_call():
     started, release = threading.Event(), threading.Event()
 
-    def wait(value):
+    def held(value):
         started.set()
         release.wait()
         return value
 
     count = lg.shared(0.0)
     quick = lg.function([], count, updates={count: count + 1})
-    slow = threading.Thread(target=lg.function([], updates={count: python_op(wait, count) + 10}))
+    slow = threading.Thread(target=lg.function([], updates={count: python_op(held, count) + 10}))
     quick()
     slow.start()
     started.wait()
@@ -174,3 +174,58 @@ def test_a_row_update_copies_no_table_and_is_guarded(table):
         f([4, 40_000], 2.0)
     f([9], 1.0)
     np.testing.assert_array_equal(table.get_value(), before)
+
+
+def test_set_value_is_not_lost_to_a_running_call():
+    started, release = threading.Event(), threading.Event()
+    count = lg.shared(0.0)
+    slow = lg.function(
+        [], updates={count: python_op(lambda v: (started.set(), release.wait(), v)[2], count) + 1}
+    )
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(slow)
+        started.wait()
+        setting = pool.submit(count.set_value, 100)
+        wait([setting], timeout=0.1)
+        release.set()
+    assert count.get_value() == 100
+
+
+def embedding_step(table, rate):
+    tokens, context = T.imatrix(), T.lvector()
+    cost = (T.tanh(table[tokens]) * table[context].sum(axis=0)).sum()
+    return [tokens, context], table - rate * lg.grad(cost, table) / 2
+
+
+def test_a_gradient_step_on_an_embedding_costs_only_its_rows(table):
+    inputs, new = embedding_step(table, 0.1)
+    dense, f = lg.function(inputs, new, mode="reference"), lg.function(inputs, updates={table: new})
+    batches = np.random.default_rng(0).integers(-3, 9, (6, 4, 5))
+    with lg.Monitor(show=False) as monitor:
+        for tokens in batches:
+            before, expected = table.get_value(), dense(tokens, tokens[0])
+            f(tokens, tokens[0])
+            np.testing.assert_allclose(table.get_value(), expected, atol=1e-12)
+    found = [
+        monitor.history[f"{table.name or 'unnamed'}/{kind}"][-1]
+        for kind in ("norm", "largest", "update_ratio")
+    ]
+    ratio = np.linalg.norm(expected - before) / np.linalg.norm(before)
+    np.testing.assert_allclose(found, [np.linalg.norm(expected), np.abs(expected).max(), ratio])
+    f(batches[0], [1, 2])
+    f(batches[1], [1, 2])
+    tracemalloc.start()
+    f(batches[2], [1, 2])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < table.value.nbytes / 10
+
+
+def test_an_embedding_sums_small_gradients_first_and_keeps_a_nan_rate():
+    table, rows, rate = lg.shared(np.ones((100_000, 1), "float32")), T.lvector(), T.fscalar()
+    updates = {table: table - rate * lg.grad(table[rows].sum(), table)}
+    f = lg.function([rows, rate], updates=updates, guard=False)
+    f(np.zeros(1000, int), 1e-8)
+    assert table.get_value()[0, 0] == pytest.approx(1 - 1e-5, abs=2e-7)
+    f([0, 1], np.nan)
+    assert np.isnan(table.get_value()).all()

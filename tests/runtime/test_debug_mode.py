@@ -1,5 +1,8 @@
 """DebugMode names planted faults, and is silent about rounding."""
 
+import pickle
+from importlib import import_module
+
 import numpy as np
 import pytest
 
@@ -48,6 +51,21 @@ def test_a_rewrite_is_judged_on_each_calls_arguments():
     with pytest.raises(lg.BadOptimization, match=r"Element \[1\] should be nan, but is -2"):
         f([1, -2])
     assert w.get_value() == 3
+
+
+def test_a_rewrite_that_only_grad_applied_is_checked(monkeypatch):
+    wrong = lg.rewrite(T.sin, lambda a: a, name="sin_is_linear")
+    monkeypatch.setattr(import_module("labgraph.autodiff.stabilize"), "REWRITES", (wrong,))
+    x = T.vector()
+    with pytest.raises(lg.BadOptimization, match="sin_is_linear"):
+        lg.function([x], lg.grad(T.sin(x).sum(), x), mode="DebugMode")([1, 2])
+
+
+def test_extra_rewrites_pickle_with_their_function():
+    x = T.vector()
+    f = pickle.loads(pickle.dumps(lg.function([x], T.exp(T.log(x)), mode=lg.DebugMode([EXP_LOG]))))
+    with pytest.raises(lg.BadOptimization, match="exp_log"):
+        f([-1])
 
 
 def test_a_rewrite_that_changes_nothing_or_never_runs_is_not_counted():

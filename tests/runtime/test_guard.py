@@ -7,6 +7,7 @@ import pytest
 
 import labgraph as lg
 import labgraph.tensor as T
+from labgraph.runtime.replay import Recording
 
 
 def report_of(f, *arguments):
@@ -169,3 +170,24 @@ def test_frequent_skips_are_not_all_replayed(monkeypatch):
     for _ in range(6):
         f(0)
     assert report_of(f, 0).op == "log"
+
+
+@pytest.mark.parametrize("mode", ["fast", "NanGuardMode"])
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("planted", "op", "phase"), [(-1, "sqrt", "forward"), (0, "sqrt", "backward")])
+def test_a_long_scan_is_searched_only_where_its_steps_differ(monkeypatch, mode, reverse, planted, op, phase):
+    xs, w = T.matrix(), lg.shared(np.ones(3))
+
+    def step(x, h):
+        return h / 2 + T.switch(T.isnan(x), 0, T.sqrt(x * w))
+
+    hs, _ = lg.scan(step, xs, T.zeros((3,)), reverse=reverse)
+    f = lg.function([xs], updates={w: w - 1e-6 * lg.grad(hs.sum(), w)}, mode=mode)
+    data = np.ones((600, 3))
+    data[::7, 0] = np.nan
+    data[333, 2] = planted
+    walked, walk = [], Recording.step
+    monkeypatch.setattr(Recording, "step", lambda *arguments: walked.append(1) or walk(*arguments))
+    report = report_of(f, data)
+    assert (report.op, report.phase, report.step, report.index) == (op, phase, 333, (2,))
+    assert len(walked) < 100

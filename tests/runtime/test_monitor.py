@@ -264,3 +264,24 @@ def test_a_rewind_overtakes_a_busy_loop(counter):
     monitor.stop()
     trainer.join()
     assert count.get_value() <= monitor.calls - 50
+
+
+def test_a_logged_number_does_not_mix_with_an_output_of_its_name(counter):
+    _, f = counter
+    with lg.Monitor(show=False) as monitor:
+        f()
+        monitor.log(count=np.array([7]))
+        with pytest.raises(TypeError, match="losses is not one"):
+            monitor.log(losses=[1, 2])
+    assert (monitor.history["count"].tolist(), monitor.history["count (logged)"].tolist()) == ([0], [7])
+
+
+def test_a_model_larger_than_the_usual_budget_can_be_rewound(monkeypatch):
+    monkeypatch.setattr("labgraph.runtime.monitor.snapshots.USUAL_BUDGET", 100)
+    w = lg.shared(np.zeros(100))
+    f = lg.function([], updates={w: w + 1}, mode="reference")
+    with lg.Monitor(show=False) as monitor:
+        for _ in range(30):
+            f()
+    assert len(monitor.snapshots) == 8
+    assert monitor.rewind(28) == w.get_value()[0] == 28

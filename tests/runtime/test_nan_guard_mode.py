@@ -109,6 +109,24 @@ def missing_rows():
     return [ys], [states, rows], ([[1, 2], [nan, 1], [3, 4]],)
 
 
+def missing_matrices():
+    x = T.tensor3()
+    missing = T.isnan(x).any(axis=(1, 2), keepdims=True)
+    results = [T.linalg.inv(x), T.linalg.slogdet(x)[1][:, None, None], T.sort(x), T.softmax(x), x.cumsum(1)]
+    return [x], [T.switch(missing, 0, result) for result in results], ([np.eye(2), np.full((2, 2), nan)],)
+
+
+def scaled_masks():
+    scores, keep = T.matrix(), T.matrix()
+    outputs = [
+        (scores - (1 - keep) * 1e30).max(axis=1),
+        T.softmax(scores + (keep - 1) * 1e30),
+        T.softmax(scores + keep * -1e30),
+        scores + T.eq(keep, 0) * -1e30,
+    ]
+    return [scores, keep], outputs, ([[1, 2]], [[1, 0]])
+
+
 def discarded_branches():
     x = T.vector()
     cost = T.switch(x > 0, T.log(x) * T.sqrt(x), T.switch(x == 0, 0, 1 / x)).sum()
@@ -147,6 +165,8 @@ def nothing_at_all():
         masked_attention,
         missing_data,
         missing_rows,
+        missing_matrices,
+        scaled_masks,
         discarded_branches,
         integers_draws_and_constants,
         stabilised_and_lazy,
@@ -176,6 +196,20 @@ def test_faults_beside_masks_are_still_caught(guarded):
     assert kind_of(guarded([x], T.maximum(x, -inf) * 1e9), [-100]) == "big"
     inputs, outputs, _ = stabilised_and_lazy()
     assert kind_of(guarded(inputs, outputs), [1.0, 2, 3], 1) == "nan" and lg.last_report.op == "sqrt"
+
+
+def test_a_huge_factor_is_no_mask(guarded):
+    x = T.vector()
+    for output in (x * -1e12, T.tanh(-1e12 * x), x + x * -1e12, x - x * 1e12):
+        assert kind_of(guarded([x], output), [1.0]) == "big" and lg.last_report.op == "multiply"
+
+
+def test_a_nan_that_a_factorisation_keeps_is_traced_to_its_own_matrix(guarded):
+    x, keep = T.tensor3(), T.tensor3()
+    f = guarded([x, keep], T.switch(keep, T.linalg.inv(x), 0))
+    data = [np.full((2, 2), nan), [[1, 0], [nan, 1]]]
+    assert kind_of(f, data, np.zeros((2, 1, 1))) is None
+    assert kind_of(f, data, [[[0]], [[1]]]) == "nan" and lg.last_report.index == (1, 1, 0)
 
 
 # Each takes a state and a gate that is 1 but at one element, with the gates that plant each fault.

@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from labgraph import control
+from labgraph.autodiff.derivatives import rewritten_costs
 from labgraph.control.scan_op import Scan
 from labgraph.graph.evaluate import evaluate
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.rewriting import Rewrite, apply_rewrites
-from labgraph.graph.traversal import leaves
+from labgraph.graph.traversal import leaves, toposort
 from labgraph.graph.types import Array
 from labgraph.runtime.debugging.errors import BadOptimization, Steps
 from labgraph.runtime.debugging.rounding import Difference, distance, first_difference, noisy_runs
 from labgraph.runtime.definition import Definition
+from labgraph.runtime.guards.probes import lazy_gates
 from labgraph.runtime.replay import Recording, scan_name
 
 
@@ -40,14 +42,15 @@ class Audit:
         count = len(written.outputs)
         self.rewritten = replace(written, outputs=results[:count], new_values=results[count:])
         self._stabilizing = True
-        control.stabilize(results, observe=self._observe)
+        self._costs = _differentiated(written)
+        control.stabilize([*results, *self._costs], observe=self._observe)
 
     def check(self, values: Sequence[Array]) -> None:
         """Raise `BadOptimization` for the first rewrite that changes a value, given the leaves' values."""
         if not self._replacements:
             return
         given = dict(zip(self.written.leaves, values, strict=True))
-        failures = list(self._failures(Recording(self.written.results, given), given, ()))
+        failures = list(self._failures(Recording([*self.written.results, *self._costs], given), given, ()))
         if failures:
             raise min(failures, key=lambda failure: failure[0])[1]
 
@@ -77,6 +80,16 @@ class Audit:
                 yield from found
                 if found:
                     break
+
+
+def _differentiated(definition: Definition) -> list[Variable]:
+    """The costs that `grad` rewrote on its way to these results, where a call can compute them."""
+    nodes = toposort(definition.results)
+    gates, given = lazy_gates(nodes, definition.results), set(definition.leaves)
+    costs = dict.fromkeys(
+        cost for node in nodes if node not in gates for cost in rewritten_costs.get(node, ())
+    )
+    return [cost for cost in costs if all(v in given or isinstance(v, Constant) for v in leaves([cost]))]
 
 
 def _difference(

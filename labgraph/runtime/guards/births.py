@@ -100,8 +100,8 @@ class Search:
             elif node.op.lazy and live:
                 operands, passed = (node.inputs[0], *recording.chosen(node)), [np.array(True), *own]
             elif live:
-                mask = live[0] if len(own) == 1 else np.array(True)
-                passed = self.dependence.operands(node, [recording[v] for v in node.inputs], mask)
+                arguments, results = ([recording[v] for v in side] for side in (node.inputs, node.outputs))
+                passed = self.dependence.operands(node, arguments, results, own)
             for operand, operand_mask in zip(operands, passed, strict=False):
                 _merge(masks, operand, operand_mask)
             for output, bad in guilty:

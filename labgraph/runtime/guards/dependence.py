@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.traversal import placeholder
 from labgraph.graph.types import Array
 from labgraph.runtime.guards.flow import SOFTMAXES, function_of, moves, only_tests
+from labgraph.tensor import linalg
 from labgraph.tensor.elementwise import Bitcast, Cast, Elementwise
 from labgraph.tensor.gathering import Scatter
 from labgraph.tensor.lengths import Length
@@ -18,6 +20,7 @@ from labgraph.tensor.products import Contract
 from labgraph.tensor.reductions import Cumulative, Reduce
 from labgraph.tensor.shapes import SumToShape
 from labgraph.tensor.slicing import SetSlice
+from labgraph.tensor.sorting import Sort
 
 Mask = Array | None  # None selects nothing
 _STRUCTURED = (Contract, Cumulative, Reduce, Scatter, SetSlice, SumToShape)
@@ -26,6 +29,12 @@ _STRUCTURED = (Contract, Cumulative, Reduce, Scatter, SetSlice, SumToShape)
 def is_pointwise(node: Node) -> bool:
     """Whether each element of the result reads only the same element of each operand."""
     return isinstance(node.op, Elementwise | Cast | Bitcast)
+
+
+def shows_nan(node: Node) -> bool:
+    """Whether a NaN in an operand counts only if the node's result has one, as that of a sort does."""
+    is_plain = is_pointwise(node) or moves(node) or node.op.lazy
+    return not is_plain and all(output.type.is_float for output in node.outputs)
 
 
 def fitted(mask: Array, shape: tuple[int, ...]) -> Array:
@@ -44,8 +53,20 @@ class Dependence:
         self._derivatives: dict[Node, tuple[list[Variable], Sequence[Variable | None]]] = {}
         self._random = np.random.default_rng(0)
 
-    def operands(self, node: Node, arguments: Sequence[Array], mask: Array) -> list[Mask]:
-        """A mask for each operand, given that of the node's result."""
+    def operands(
+        self, node: Node, arguments: Sequence[Array], results: Sequence[Array], masks: Sequence[Mask]
+    ) -> list[Mask]:
+        """A mask for each operand, given those of the node's results."""
+        live = [(result, mask) for result, mask in zip(results, masks, strict=True) if mask is not None]
+        if type(node.op).__module__.startswith(linalg.__name__):
+            passed = _whole_matrices(arguments, [mask for _, mask in live])
+        else:
+            passed = self._feeding(node, arguments, live[0][1] if len(masks) == 1 else np.array(True))
+        if not shows_nan(node) or any((np.isnan(result) & mask).any() for result, mask in live):
+            return passed
+        return [None if m is None else m & (a == a) for m, a in zip(passed, arguments, strict=True)]
+
+    def _feeding(self, node: Node, arguments: Sequence[Array], mask: Array) -> list[Mask]:
         if only_tests(node) or isinstance(node.op, Length):
             return [None] * len(arguments)
         if is_pointwise(node):
@@ -53,6 +74,8 @@ class Dependence:
             return [
                 fitted(np.asarray(m), argument.shape) for m, argument in zip(masks, arguments, strict=True)
             ]
+        if isinstance(node.op, Sort):
+            return [np.broadcast_to(mask.any(node.op.axis, keepdims=True), mask.shape)]
         everything: list[Mask] = [np.broadcast_to(True, argument.shape) for argument in arguments]
         structured = isinstance(node.op, _STRUCTURED) or node.op.label.startswith((*SOFTMAXES, "conv"))
         if not node.outputs[0].type.is_float or not (moves(node) or (structured and not mask.all())):
@@ -78,6 +101,15 @@ class Dependence:
         derivatives = node.op.vjp(Node(node.op, inputs), [cotangent], wanted)
         self._derivatives[node] = [*inputs, cotangent], derivatives
         return self._derivatives[node]
+
+
+def _whole_matrices(arguments: Sequence[Array], masks: Sequence[Array]) -> list[Mask]:
+    """Each matrix of a batch feeds all of its own results, and no others."""
+    rank = max(argument.ndim for argument in arguments) - 2
+    live = reduce(np.logical_or, [mask.any(tuple(range(rank, mask.ndim))) for mask in masks])
+    return [
+        np.broadcast_to(fitted(np.asarray(live), a.shape[:-2])[..., None, None], a.shape) for a in arguments
+    ]
 
 
 def _pointwise(function: str | None, arguments: Sequence[Array], mask: Array) -> list[Array]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -78,7 +78,10 @@ class Flow:
                 sources += node.inputs
             elif function_of(node) in ("switch", "absorbing_multiply"):
                 sources += node.inputs[1:]
-        return self._upstream(sources, self.nodes)
+        found = self._upstream(sources, self.nodes)
+        # The results of one factorisation go bad together, although only one of them may be read.
+        makers = [node for node in self.nodes if not _links(node) and not found.isdisjoint(node.outputs)]
+        return found.union(*(node.outputs for node in makers))
 
     @cached_property
     def excuses(self) -> dict[Variable, Excuses]:
@@ -99,11 +102,48 @@ class Flow:
             source = pending.pop()
             for reader in readers[source]:
                 target = reader.outputs[0] if isinstance(reader, Node) else reader
-                excuses = _passed_on(reader, found) if isinstance(reader, Node) else found[source]
+                if not isinstance(reader, Node):
+                    excuses = found[source]
+                elif function_of(reader) == "multiply" and source.known is not None and target.known is None:
+                    excuses = self._scaled_mask(reader, source, found[source], readers)
+                else:
+                    excuses = _passed_on(reader, found)
                 if target.type.is_float and not excuses <= found.get(target, NO_EXCUSE):
                     found[target] = excuses | found.get(target, NO_EXCUSE)
                     pending.append(target)
         return found
+
+    def _scaled_mask(
+        self,
+        product: Node,
+        constant: Variable,
+        signs: Excuses,
+        readers: Mapping[Variable, list[Node | Variable]],
+    ) -> Excuses:
+        """A multiple of a huge constant is a mask only if it is used as one, as `(1 - keep) * -1e30` is."""
+
+        def copies(variable: Variable) -> list[Variable]:
+            nexts = [r for r in readers[variable] if not isinstance(r, Node) or _copies(r)]
+            return [r.outputs[0] if isinstance(r, Node) else r for r in nexts]
+
+        uses = [r for v in postorder(product.outputs, copies) for r in readers[v] if isinstance(r, Node)]
+        labels = {node.op.label for node in uses if not _copies(node) and not isinstance(node.op, Length)}
+        if not labels or not labels <= {"add", "subtract"}:
+            return NO_EXCUSE
+        (factor,) = (operand for operand in product.inputs if operand is not constant)
+        while factor.owner and moves(factor.owner):
+            factor = factor.owner.inputs[0]
+        if factor.owner and _is_indicator(factor.owner):
+            return frozenset("+-")
+        return signs & NEGATIVE if product.outputs[0] in self._scores else NO_EXCUSE
+
+    @cached_property
+    def _scores(self) -> set[Variable]:
+        """What a softmax reads, and its terms."""
+        scores = [node.inputs[0] for node in self.nodes if node.op.label in SOFTMAXES]
+        return self._upstream(
+            scores, [n for n in self.nodes if _copies(n) or n.op.label in ("add", "divide")]
+        )
 
     def _extremes(self, value: Array) -> Excuses:
         if value.dtype.kind != "f":
@@ -118,9 +158,7 @@ class Flow:
         scores = [node.inputs[0] for node in forward if node.op.label in SOFTMAXES]
         if not scores:
             return []
-        carriers = {
-            n for n in forward if moves(n) or isinstance(n.op, Cast) or function_of(n) in ("add", "switch")
-        }
+        carriers = {n for n in forward if _copies(n) or function_of(n) in ("add", "switch")}
         others = [n for n in forward if n not in carriers and n.op.label not in SOFTMAXES and not _links(n)]
         exposed = self._upstream([*self.outputs, *(v for node in others for v in node.inputs)], carriers)
         added = [n for n in carriers if function_of(n) == "add" and n.outputs[0] not in exposed]
@@ -137,6 +175,18 @@ class Flow:
                 for output in node.outputs:
                     parents[output] += node.inputs
         return set(postorder(sources, parents.__getitem__))
+
+
+def _copies(node: Node) -> bool:
+    return moves(node) or isinstance(node.op, Cast)
+
+
+def _is_indicator(node: Node) -> bool:
+    """Whether a value is written as a mask is: made from booleans or integers, or as `1 - keep`."""
+    if isinstance(node.op, Cast):
+        source = node.inputs[0]
+        return not source.type.is_float or (source.owner is not None and _is_indicator(source.owner))
+    return function_of(node) == "subtract" and any(operand.known == 1 for operand in node.inputs)
 
 
 def _links(node: Node) -> list[tuple[Variable, Variable]]:
@@ -162,7 +212,7 @@ def _passed_on(node: Node, found: dict[Variable, Excuses]) -> Excuses:
         # A bound that is never reached, as in `maximum(x, -inf)`, excuses nothing.
         loser = "-" if label == "maximum" else "+"
         return (operands[0] | operands[1]) - {loser} | (operands[0] & operands[1])
-    if moves(node) or isinstance(node.op, Cast) or label in SELECTIONS:
+    if _copies(node) or label in SELECTIONS:
         return NO_EXCUSE.union(*operands)
     if label == "negative":
         return frozenset(_OPPOSITE[kind] for kind in operands[0])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from labgraph import tensor
 from labgraph.control.scan_op import Scan
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
+from labgraph.runtime.guards.dependence import shows_nan
 from labgraph.runtime.guards.flow import function_of, moves, only_tests
 from labgraph.runtime.guards.probes import Gates
 from labgraph.tensor.elementwise import Cast, Elementwise
@@ -26,6 +28,11 @@ def live_masks(
     """Each variable's masks. `spreads` says that NaN and inf are both errors, so either shows downstream."""
     found = dict.fromkeys(outputs, EVERYWHERE)
 
+    # One mask serves all the readers of a variable, or they would soon be too many.
+    @cache
+    def unshown(operand: Variable, only_nan: bool) -> Variable:
+        return ~tensor.isnan(operand) if only_nan else tensor.isfinite(operand)
+
     def masks(variable: Variable) -> Masks:
         return found.get(variable, []) if variable in shielded else EVERYWHERE
 
@@ -34,7 +41,7 @@ def live_masks(
         for position, operand in enumerate(node.inputs):
             if operand in shielded and found.get(operand) is not EVERYWHERE:
                 with inheriting(node.origin):
-                    passed = _operand_masks(node, position, own, spreads)
+                    passed = _operand_masks(node, position, own, unshown if spreads else None)
                 # A mask from within a branch cannot be computed outside it.
                 if passed and (gates.get(operand.owner) if operand.owner else None) is not gates.get(node):
                     passed = EVERYWHERE
@@ -47,7 +54,9 @@ def _union(masks: Masks) -> Masks:
     return EVERYWHERE if None in distinct or len(distinct) > MAXIMUM_MASKS else list(distinct)
 
 
-def _operand_masks(node: Node, position: int, own: Masks, spreads: bool) -> Masks:
+def _operand_masks(
+    node: Node, position: int, own: Masks, unshown: Callable[[Variable, bool], Variable] | None
+) -> Masks:
     operand, function = node.inputs[position], function_of(node)
     if only_tests(node) or isinstance(node.op, Length):
         return []
@@ -65,4 +74,6 @@ def _operand_masks(node: Node, position: int, own: Masks, spreads: bool) -> Mask
         return own
     # A NaN or inf that matters shows in this node's result, or in the step's leaf, which is checked.
     shows = is_scan or moves(node) or isinstance(node.op, Contract) or node.op.label == "sum"
-    return [tensor.isfinite(operand)] if spreads and shows and operand.type.is_float else EVERYWHERE
+    if unshown is None or not operand.type.is_float or not (shows or shows_nan(node)):
+        return EVERYWHERE
+    return [unshown(operand, not shows)]

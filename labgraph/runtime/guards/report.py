@@ -29,6 +29,7 @@ class Report:
     In the backward phase, `op` and `source` are those of the expression being differentiated, and
     `operands` those of `inner_op`, the operation of its derivative. `path` holds the name and step of each
     enclosing scan, outermost first. `states` gives the largest magnitude of each state after each step.
+    `traced` is False if no replay found the birth, so that the report has only the update.
     """
 
     kind: Kind
@@ -46,6 +47,7 @@ class Report:
     spoiled: tuple[str, ...] = ()
     action: Action = "raise"
     in_a_row: int = 0
+    traced: bool = True
     call: int | None = None
     variable: Variable | None = None
     function: Function | None = None
@@ -68,6 +70,8 @@ class Report:
         what = f"-{what}" if self.kind == "inf" and self.value < 0 else what
         if self.phase == "input":
             return f"{what} came in with {self.op}"
+        if not self.traced:
+            return f"{what} reached an update through {self.op}"
         where = {
             "forward": self.op,
             "backward": f"the gradient of {self.op}",

@@ -80,6 +80,7 @@ def update_report(
         index = first_index(where)
         value = float(to_host(outcome.new_values[position])[index])
         report = _bare(function, values, result, "update", index, value, action)
+        report.traced = False
         report.hint = "the update is a constant." if result.owner is None else excuse
     report.spoiled = tuple(definition.targets[position].name or "an unnamed variable" for position in spoiled)
     return report
@@ -165,7 +166,8 @@ def _operands(node: Node, birth: Birth) -> tuple[Any, ...]:
         return tuple(np.broadcast_to(argument, shape)[birth.index].item() for argument in arguments)
     element = np.zeros(shape, bool)
     element[birth.index] = True
-    masks = Dependence().operands(node, arguments, element)
+    own = [element if output is birth.variable else None for output in node.outputs]
+    masks = Dependence().operands(node, arguments, [birth.recording[v] for v in node.outputs], own)
     feeding = [
         a[mask] for a, mask in zip(arguments, masks, strict=True) if mask is not None and a.dtype.kind == "f"
     ]

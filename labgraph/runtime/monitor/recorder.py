@@ -45,11 +45,14 @@ class TrainingStopped(KeyboardInterrupt):
 class Monitor:
     """Records every call of a function with updates inside its `with` block, and shows it live.
 
-    Calls are numbered from 0. Snapshots for `rewind` take at most `snapshot_bytes`. With `show=False`
-    there is neither widget nor progress line. Every method may be called from any thread.
+    Calls are numbered from 0. Snapshots for `rewind` take at most `snapshot_bytes`: by default 256 MiB, or
+    for a large model room for eight, within a quarter of the free memory. With `show=False` there is
+    neither widget nor progress line. Every method may be called from any thread.
     """
 
-    def __init__(self, name: str | None = None, *, snapshot_bytes: int = 1 << 28, show: bool = True) -> None:
+    def __init__(
+        self, name: str | None = None, *, snapshot_bytes: int | None = None, show: bool = True
+    ) -> None:
         self.name = name
         self.calls = 0
         self.state: State = "running"
@@ -127,10 +130,15 @@ class Monitor:
 
     def log(self, **numbers: Any) -> None:
         """Add a point, at the latest call, to the series of each name."""
-        points = {name: np.array([float(number)]) for name, number in numbers.items()}
+        points = {name: np.asarray(number) for name, number in numbers.items()}
+        if wrong := [name for name, x in points.items() if x.size != 1 or x.dtype.kind not in "biuf"]:
+            raise TypeError(f"monitor.log takes one number for each name, and {wrong[0]} is not one")
         with self._lock:
+            if not points.keys() <= self._series.keys():
+                self._drain()  # An output has the first claim to its name.
+            latest_call = np.array([max(self.calls - 1, 0)])
             for name, value in points.items():
-                self._extend(SeriesName(name, "logged", name), np.array([max(self.calls - 1, 0)]), value)
+                self._extend(SeriesName(name, "logged", name), latest_call, value.astype(float).reshape(1))
         if self.state != "closed":
             self.after_call()
 
@@ -267,6 +275,8 @@ class Monitor:
                 self._extend(*points)
 
     def _extend(self, name: SeriesName, calls: Array, values: Array) -> None:
+        if name.name in self._series and self._series[name.name][0].group != name.group:
+            name = name._replace(name=f"{name.name} ({name.group})")
         self._series.setdefault(name.name, (name, Series()))[1].extend(calls, values)
 
     def _measure_rate(self, now: float) -> None:

@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from labgraph.graph.limits import available_memory
 from labgraph.tensor.commit import read
 from labgraph.tensor.shared import Shared
 
 MAXIMUM_COUNT = 200
+FEWEST_USEFUL = 8
+USUAL_BUDGET = 1 << 28
 # Keeping an array makes the next call write to cold memory, so large snapshots are spaced out in time.
 FREE_BYTES = 1 << 18
 SECONDS_PER_BYTE = 2e-8
@@ -31,10 +34,10 @@ class Snapshot(NamedTuple):
 
 
 class Snapshots:
-    """The snapshots of one monitor, within a budget of bytes."""
+    """The snapshots of one monitor, within a budget of bytes, which by default follows the model's size."""
 
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
+    def __init__(self, budget: int | None) -> None:
+        self.budget, self._follows_model = USUAL_BUDGET if budget is None else budget, budget is None
         self._kept: list[Snapshot] = []
         self._variables: dict[Shared, None] = {}
         self._due = 0.0
@@ -51,6 +54,9 @@ class Snapshots:
         for snapshot in self._kept:
             snapshot.values.update(present)
         self._variables.update(dict.fromkeys(new))
+        wanted = FEWEST_USEFUL * sum(value.nbytes for value in read(self._variables))
+        if self._follows_model and wanted > self.budget:
+            self.budget = max(self.budget, min(wanted, available_memory() // 4))
 
     def offer(self, call: int, by_rows: bool) -> None:
         """Take a snapshot if it is cheap or due. After an update of rows, one costs a copy of the table."""

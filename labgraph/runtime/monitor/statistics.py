@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +15,7 @@ from labgraph.runtime.arrays import to_host
 from labgraph.runtime.guards.checks import Checked
 from labgraph.runtime.guards.tallies import Tally, peak, tally
 from labgraph.runtime.monitor.history import SeriesName
+from labgraph.runtime.rows import Change
 from labgraph.tensor.elementwise import Elementwise
 from labgraph.tensor.gathering import Scatter
 from labgraph.tensor.shared import Shared
@@ -81,6 +83,28 @@ def _measured(old: Array, new: Array) -> list[float]:
         return [float(np.abs(new).max(initial=0)), *map(_squares, (new, change, old))]
 
 
+class _RowMeasures:
+    """The `MEASURES` of a whole table, kept for each row so that a call measures only those that it wrote."""
+
+    def __init__(self) -> None:
+        self._table: Array | None = None
+
+    def after(self, old: Array, change: Change) -> list[float]:
+        if self._table is not old:
+            self._largest, self._squares = self._of_rows(old)
+            self._total = float(self._squares.sum())
+        rows = np.arange(len(old))[change.rows] if isinstance(change.rows, slice) else np.unique(change.rows)
+        self._largest[rows], self._squares[rows] = self._of_rows(change.value[rows])
+        old_total, self._total = self._total, float(self._squares.sum())
+        self._table = change.value
+        return [float(self._largest.max()), self._total, _measured(change.before, change.after)[2], old_total]
+
+    @staticmethod
+    def _of_rows(table: Array) -> tuple[Array, Array]:
+        flat = table.reshape(len(table), math.prod(table.shape[1:]))
+        return np.abs(flat).max(axis=1, initial=0), np.einsum("ij,ij->i", flat, flat, dtype=np.float64)
+
+
 class Table:
     """The readings of one program's calls, a row to a call, until they are sorted into series."""
 
@@ -95,6 +119,7 @@ class Table:
         self._fused = {position: start for position, start in fused.items() if start is not None}
         self._on_host = [position for position in self._labels if position not in self._fused]
         self._latest: dict[int, tuple[Any, float]] = {}
+        self._by_rows: dict[int, _RowMeasures] = {}
         hosted = [OfVariable(position, "old squares") for position in self._fused]
         hosted += [OfVariable(position, measure) for position in self._on_host for measure in MEASURES]
         self._keys: list[Hashable] = ["call", *self._scalars, *program.keys, *hosted]
@@ -114,9 +139,10 @@ class Table:
             self._latest[position] = new, readings[start + 1]
             readings.append(old_squares)
         for position in self._on_host:
-            change = outcome.rows.get(position)
-            pair = (change.before, change.after) if change else (old[position], outcome.new_values[position])
-            readings += _measured(*(np.asarray(x) if np.isscalar(x) else to_host(x) for x in pair))
+            if change := outcome.rows.get(position):
+                readings += self._by_rows.setdefault(position, _RowMeasures()).after(old[position], change)
+            else:
+                readings += _measured(to_host(old[position]), to_host(outcome.new_values[position]))
         self.rows.append([call, *(float(to_host(outcome.outputs[p])) for p in self._scalars), *readings])
 
     def drain(self) -> Iterator[tuple[SeriesName, Array, Array]]:

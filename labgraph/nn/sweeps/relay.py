@@ -11,6 +11,7 @@ import numpy as np
 
 from labgraph.graph.types import Array
 from labgraph.nn.sweeps.shipping import at_home
+from labgraph.runtime import latest
 from labgraph.runtime.guards.report import Report
 from labgraph.runtime.monitor import Monitor, SeriesName
 from labgraph.runtime.monitor.history import thinned
@@ -73,5 +74,6 @@ class Mirror(Monitor):
             for points in news.points:
                 self._extend(*points)
             for report in news.reports:
-                self._keep(at_home(report), self.calls)
+                latest.last_report = at_home(report)
+                self._keep(latest.last_report, self.calls)
         self._notify("report" if news.reports else "progress")

@@ -46,7 +46,10 @@ class Run:
         if self.error is not None:
             detail = f"{type(self.error).__name__}: {self.error}".splitlines()[0]
         else:
-            names = [series.name for series in self.monitor.series() if series.group in ("output", "logged")]
+            # An output's last value is that of one batch, so it is shown only if nothing was logged.
+            series = self.monitor.series()
+            shown = "logged" if any(each.group == "logged" for each in series) else "output"
+            names = [each.name for each in series if each.group == shown]
             detail = ", ".join(f"{name}={self.last(name):.4g}" for name in names)
         return f"{self.name}  {self.status}  {detail}".rstrip()
 

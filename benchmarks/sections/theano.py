@@ -1,4 +1,4 @@
-"""Keras 2.3.1 on the Theano layer against the same model in `labgraph.nn`, and the cost of `import theano`."""
+"""Keras 2.3.1 on the Theano layer against `labgraph.nn`, and the cost of `import theano`."""
 
 from __future__ import annotations
 

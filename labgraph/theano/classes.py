@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import labgraph.tensor as T
 from labgraph.graph.nodes import Variable
@@ -73,6 +73,10 @@ def _unique(
     return unique
 
 
+def _no_sparse(*settings: Any, **named: Any) -> NoReturn:
+    raise NotImplementedError("labgraph does not provide sparse tensors")
+
+
 Elemwise = OperationClass(lambda scalar_op, *settings, **named: scalar_op, elementwise.Elementwise)
 DimShuffle = OperationClass(_shuffle, shapes.DimShuffle)
 Dot = _calling(T.dot, products.Contract)
@@ -82,6 +86,8 @@ Reshape = _calling(T.reshape, shapes.Reshape)
 SpecifyShape = _calling(T.specify_shape, shapes.SpecifyShape)
 Shape_i = _calling(T.size, shapes.Length)
 MakeVector = _ignoring_settings(tensors.stack, shapes.MakeVector)
+# Libraries import `theano.sparse` to ask whether a variable is sparse. None is.
+SparseType = OperationClass(_no_sparse)
 DeepCopyOp = ViewOp = CpuContiguous = _calling(T.copy)
 
 Subtensor = OperationClass(lambda idx_list: partial(T.getitem, key=tuple(idx_list)), slicing.Slice)

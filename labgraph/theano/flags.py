@@ -64,7 +64,7 @@ def flags_in_file(path: Path) -> list[Flag]:
         line = error.errors[0][0] - 1
         message = f"{path}, line {line}: expected name = value or [section], not {lines[line - 1].strip()!r}"
         raise ValueError(message) from None
-    found = {}
+    found: dict[int, Flag] = {}
     for header in parser.sections():
         section = header.strip()
         prefix = "" if section.lower() == "global" else f"{section}."

@@ -163,7 +163,7 @@ class Function(runtime.Function):
 
     @property
     def container(self) -> dict[Any, Shared]:
-        """The storage of each input that has an update, which another function's `In` may take as its value."""
+        """The storage of each input that has an update, for another function's `In` to share."""
         pairs = enumerate(zip(self._variables, self._slots, strict=True))
         return {
             key: slot.state
@@ -176,7 +176,8 @@ class Function(runtime.Function):
     def maker(self) -> SimpleNamespace:
         """`maker.fgraph` is the graph as it was written, since the compiled one has no Theano operations."""
         graph = FunctionGraph(self.definition.leaves, without_gradient_marks(self.definition.results))
-        inputs = [In(variable, update=self.updates.get(variable)) for variable in graph.inputs]
+        updates: dict[Any, Variable] = self.updates
+        inputs = [In(variable, update=updates.get(variable)) for variable in graph.inputs]
         outputs = list(map(Out, self.outputs))
         return SimpleNamespace(
             fgraph=graph, inputs=inputs, expanded_inputs=inputs, outputs=outputs, mode=get_mode(self.mode)

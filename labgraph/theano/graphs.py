@@ -8,7 +8,7 @@ from typing import Any
 
 from labgraph.autodiff.derivatives import arranged_like, as_variables
 from labgraph.autodiff.overrides import CustomGradient, StopGradient
-from labgraph.graph.errors import GraphError, MissingInputError
+from labgraph.graph.errors import MissingInputError
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
@@ -17,6 +17,7 @@ from labgraph.runtime.definition import as_pairs, fitted
 from labgraph.tensor.inputs import Value, as_variable
 from labgraph.tensor.lengths import is_shape_vector
 from labgraph.tensor.shared import Shared
+from labgraph.theano.storage import Alias
 
 Variables = Sequence[Variable]
 
@@ -81,8 +82,12 @@ def is_in_ancestors(l_node: Node, f_node: Node) -> bool:
 
 
 def _copy_of_leaf(leaf: Variable) -> Variable:
-    twin = object.__new__(type(leaf))
-    vars(twin).update(vars(leaf), owner=None, tag=copy.copy(leaf.tag), declared_name=leaf.name)
+    if isinstance(leaf, Shared):
+        twin: Variable = Alias(leaf)
+    else:
+        twin = object.__new__(type(leaf))
+        vars(twin).update(vars(leaf), owner=None, declared_name=leaf.name)
+    twin.tag = copy.copy(leaf.tag)
     return twin
 
 
@@ -201,60 +206,6 @@ class FunctionGraph:
     def toposort(self) -> list[Node]:
         """The nodes, producers first."""
         return io_toposort(self.inputs, self.outputs)
-
-
-class OpFromGraph:
-    """A graph as a function on variables. Each call puts a copy of it in place, so that it fuses."""
-
-    def __init__(
-        self,
-        inputs: Variables,
-        outputs: Variables,
-        inline: bool = False,
-        lop_overrides: Any = "default",
-        grad_overrides: Any = "default",
-        rop_overrides: Any = "default",
-        connection_pattern: Any = None,
-        name: str | None = None,
-        **options: Any,
-    ) -> None:
-        if not isinstance(outputs, list | tuple):
-            raise TypeError("the outputs of OpFromGraph must be a list")
-        if "updates" in options or "givens" in options:
-            raise TypeError("OpFromGraph takes no updates or givens")
-        FunctionGraph([*inputs, *(x for x in leaves(outputs) if isinstance(x, Shared))], outputs)
-        self.local_inputs, self.local_outputs, self.name = list(inputs), list(outputs), name
-        self._takes_outputs = lop_overrides != "default"
-        self._rule = lop_overrides if self._takes_outputs else grad_overrides
-
-    def _inlined(self, *arguments: Value) -> list[Variable]:
-        if len(arguments) != len(self.local_inputs):
-            raise GraphError(f"this OpFromGraph takes {len(self.local_inputs)} inputs, not {len(arguments)}")
-        return list(clone(self.local_outputs, list(zip(self.local_inputs, arguments, strict=True))))
-
-    def grad(self, inputs: list[Variable], output_gradients: list[Variable]) -> list[Any]:
-        """The gradient for each input. A subclass may replace this method."""
-        from labgraph.theano.gradients import Lop
-
-        outputs = self._inlined(*inputs)
-        arguments = [inputs, outputs, output_gradients] if self._takes_outputs else [inputs, output_gradients]
-        if isinstance(self._rule, OpFromGraph):
-            return self._rule._inlined(*(x for group in arguments for x in group))
-        if callable(self._rule):
-            return list(self._rule(*arguments))
-        rules = self._rule if isinstance(self._rule, list) else [self._rule] * len(inputs)
-        usual = Lop(outputs, inputs, output_gradients, disconnected_inputs="ignore")
-        return [
-            g if isinstance(rule, str) else rule(*arguments) if callable(rule) else None
-            for g, rule in zip(usual, rules, strict=True)
-        ]
-
-    def __call__(self, *arguments: Value) -> Any:
-        from labgraph.autodiff import custom_gradient
-
-        is_usual = isinstance(self._rule, str) and type(self).grad is OpFromGraph.grad
-        outputs = (self._inlined if is_usual else custom_gradient(self._inlined, self.grad))(*arguments)
-        return outputs[0] if len(outputs) == 1 else outputs
 
 
 def sort_apply_nodes(inputs: Variables, outputs: Variables, cmps: Any = ()) -> list[Node]:

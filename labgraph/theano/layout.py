@@ -25,12 +25,14 @@ _CORE: dict[str, dict[str, str]] = {
     "": {
         ALSO: "theano.scan_module.scan_views",
         ".settings": "config change_flags __version__=version",
-        ".variables": "shared _asarray=asarray get_scalar_constant_value",
+        ".storage": "shared",
+        ".variables": "_asarray=asarray get_scalar_constant_value",
         ".functions": "function In Out Param SymbolicInput=In SymbolicOutput=Out",
         ".modes": "Mode predefined_modes",
         ".loops": "scan scan_checkpoints OrderedUpdates",
         ".gradients": "grad Rop Lop subgraph_grad",
-        ".graphs": "clone FunctionGraph OpFromGraph",
+        ".graphs": "clone FunctionGraph",
+        ".subgraphs": "OpFromGraph",
         ".protocol": "Op OpenMPOp=Op Apply",
         ".text": "pp=pprint pprint",
         "labgraph.graph.nodes": "Variable Constant",
@@ -52,6 +54,7 @@ _CORE: dict[str, dict[str, str]] = {
         "itertools": "izip_longest=zip_longest",
     },
     "compat.python2x": {"collections": "OrderedDict defaultdict deque", "builtins": "all any"},
+    "sparse": {".classes": "SparseType SparseVariable=SparseType"},
     "misc": {},
     "misc.safe_asarray": {".variables": "_asarray=asarray"},
     "updates": {".loops": "OrderedUpdates"},
@@ -78,7 +81,7 @@ _CORE: dict[str, dict[str, str]] = {
             maximum minimum switch""",
     },
     "scalar.basic": {ALSO: "theano.scalar"},
-    "scalar.sharedvar": {".variables": "shared", "labgraph.tensor.shared": "ScalarSharedVariable=Shared"},
+    "scalar.sharedvar": {".storage": "shared", "labgraph.tensor.shared": "ScalarSharedVariable=Shared"},
 }
 
 _SCAN: dict[str, dict[str, str]] = {
@@ -123,8 +126,8 @@ _GRAPHS: dict[str, dict[str, str]] = {
     "compile.function": {".functions": "function"},
     "compile.function_module": {".functions": "Function UnusedInputError"},
     "compile.pfunc": {".functions": "pfunc=function Param In", ".graphs": "rebuild_collect_shared"},
-    "compile.sharedvalue": {".variables": "shared", "labgraph.tensor.shared": "SharedVariable=Shared"},
-    "compile.builders": {".graphs": "OpFromGraph"},
+    "compile.sharedvalue": {".storage": "shared", "labgraph.tensor.shared": "SharedVariable=Shared"},
+    "compile.builders": {".subgraphs": "OpFromGraph"},
     "compile.ops": {
         "labgraph.tensor": "shape specify_shape view_op=copy deep_copy_op=copy",
         ".tensors": "as_op",
@@ -136,7 +139,8 @@ _TENSORS: dict[str, dict[str, str]] = {
     "tensor": {
         ALSO: "theano.tensor.basic theano.tensor.subtensor theano.tensor.elemwise theano.tensor.sort",
         ".tensors": "bincount fill_diagonal fill_diagonal_offset unravel_index",
-        ".variables": "_shared=shared NoneConst",
+        ".variables": "NoneConst",
+        ".storage": "_shared=shared",
         ".classes": "DiffOp",
         ".gradients": "grad Rop Lop",
         ".differences": "verify_grad numeric_grad",
@@ -168,7 +172,7 @@ _TENSORS: dict[str, dict[str, str]] = {
     "tensor.type_other": {".variables": "NoneConst"},
     "tensor.var": {".variables": "TensorVariable", "labgraph.graph.nodes": "TensorConstant=Constant"},
     "tensor.sharedvar": {
-        ".variables": "tensor_constructor=shared scalar_constructor=shared",
+        ".storage": "tensor_constructor=shared scalar_constructor=shared",
         "labgraph.tensor.shared": """SharedVariable=Shared TensorSharedVariable=Shared
             ScalarSharedVariable=Shared""",
     },
@@ -209,7 +213,7 @@ _TENSORS: dict[str, dict[str, str]] = {
         ".classes": "Cholesky Expm",
         "labgraph.tensor.linalg": "kron expm",
     },
-    "tensor.shared_randomstreams": {".streams": "RandomStreams"},
+    "tensor.shared_randomstreams": {".streams": "RandomStreams", ".storage": "RandomStateSharedVariable"},
     "tensor.raw_random": {".streams": "RandomStreamsBase=RandomStreams"},
     "tensor.signal": {},
     "tensor.signal.conv": {".convolutions": "conv2d=signal_conv2d"},
@@ -225,8 +229,8 @@ _NETWORKS: dict[str, dict[str, str]] = {
         ".networks": "batch_normalization",
     },
     "tensor.nnet.nnet": {
-        "labgraph.tensor.nnet": """relu elu selu softsign binary_crossentropy confusion_matrix sigmoid softplus
-            softmax_graph=softmax""",
+        "labgraph.tensor.nnet": """relu elu selu softsign binary_crossentropy confusion_matrix sigmoid
+            softplus softmax_graph=softmax""",
         ".networks": """softmax softmax_op=softmax logsoftmax logsoftmax_op=logsoftmax softmax_with_bias
             softmax_grad categorical_crossentropy crossentropy_categorical_1hot=categorical_crossentropy
             sigmoid_binary_crossentropy h_softmax crossentropy_softmax_1hot
@@ -266,8 +270,8 @@ _SANDBOX: dict[str, dict[str, str]] = {
         ALSO: "theano.sandbox.cuda.basic_ops",
         ".gpu": "cuda_available cuda_enabled use CudaNdarrayType dnn_available",
         ".variables": """fscalar fvector fmatrix frow fcol ftensor3 ftensor4 scalar=fscalar vector=fvector
-            matrix=fmatrix row=frow col=fcol tensor3=ftensor3 tensor4=ftensor4 shared_constructor=shared
-            float32_shared_constructor=shared""",
+            matrix=fmatrix row=frow col=fcol tensor3=ftensor3 tensor4=ftensor4""",
+        ".storage": "shared_constructor=shared float32_shared_constructor=shared",
     },
     "sandbox.cuda.basic_ops": {
         "labgraph.tensor": """gpu_contiguous=as_variable gpu_from_host=as_variable host_from_gpu=as_variable

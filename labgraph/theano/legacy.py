@@ -73,6 +73,7 @@ class KerasWatcher:
         elif name == "keras.backend.theano_backend" and "h5py" in sys.modules:
             h5py = sys.modules["h5py"]
             h5py.AttributeManager.__getitem__ = _bytes_for_keras(h5py.AttributeManager.__getitem__)
+            h5py.File.fid = h5py.File.id
             h5py.File.__init__ = _writable_for_keras(h5py.File.__init__)
 
 

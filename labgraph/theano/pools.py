@@ -56,14 +56,15 @@ class Pool:
     @staticmethod
     def out_shape(
         imgshape: Sequence[Any],
-        ws: Any,
+        ws: Any = None,
         ignore_border: bool = False,
         stride: Any = None,
         pad: Any = None,
         ndim: int = 2,
+        **older: Any,
     ) -> list[Any]:
         """The shape of the result for images of that shape."""
-        pooled = Pool(ignore_border, ndim=ndim)(T.zeros(list(imgshape)[-ndim:]), ws, stride, pad)
+        pooled = _pool(ndim)(T.zeros(list(imgshape)[-ndim:]), ws, ignore_border, stride, pad, **older)
         return [*imgshape[:-ndim], *(n if n.known is None else n.known for n in lengths_of(pooled))]
 
 

@@ -166,12 +166,13 @@ class Adapter(nodes.Op):
             raise GraphError(f"{self.label}.grad gave {len(results)} gradients for {len(node.inputs)} inputs")
         reached = [g is not None for g in cotangents]
         return [
-            _gradient(result) if want and any(map(min, reached, row)) else None
+            as_gradient(result) if want and any(map(min, reached, row)) else None
             for result, want, row in zip(results, wanted, connections(node), strict=True)
         ]
 
 
-def _gradient(result: Any) -> Variable | None:
+def as_gradient(result: Any) -> Variable | None:
+    """What a user's rule gave for an input: a variable, None for zero, or an error if it is undefined."""
     if isinstance(kind := getattr(result, "type", None), NullType):
         raise NullTypeGradError(kind.why_null)
     return None if result is None or isinstance(kind, DisconnectedType) else as_variable(result)

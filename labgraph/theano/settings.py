@@ -185,7 +185,9 @@ class Config(Section):
     @contextmanager
     def change_flags(self, given: Mapping[str, Any] | Any = (), **more: Any) -> Iterator[None]:
         """Set flags for a `with` block, or for each call of a decorated function."""
-        values = {_SPELLINGS.get(name.lower(), name): value for name, value in dict(given, **more).items()}
+        values: dict[str, Any] = {
+            _SPELLINGS.get(name.lower(), name): value for name, value in dict(given, **more).items()
+        }
         before = {name: self._values.pop(name) for name in values if name in self._values}
         try:
             with core.override(**{name: getattr(core, name) for name in _CORE if name in values}):

@@ -167,7 +167,7 @@ class MRG_RandomStreams(RandomStreams):
     def __init__(self, seed: Any = 12345, use_cuda: Any = None) -> None:
         super().__init__(seed)
 
-    def choice(  # type: ignore[override]
+    def choice(
         self,
         size: Value = 1,
         a: Value = None,

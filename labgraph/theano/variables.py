@@ -14,7 +14,6 @@ from labgraph.tensor import inputs, shapes
 from labgraph.tensor.inputs import Value
 from labgraph.tensor.lengths import normalize_axes
 from labgraph.tensor.shared import Shared
-from labgraph.tensor.shared import shared as core_shared
 
 float_dtypes = continuous_dtypes = list(types.FLOATS)
 int_dtypes, uint_dtypes = list(types.SIGNED), list(types.UNSIGNED)
@@ -102,27 +101,6 @@ def as_tensor_variable(x: Value, name: str | None = None, ndim: int | None = Non
     if ndim is None:
         return result
     return shapes.with_rank(shapes.reorder(result, range(max(result.ndim - ndim, 0), result.ndim)), ndim)
-
-
-def shared(
-    value: Value,
-    name: str | None = None,
-    strict: bool = False,
-    allow_downcast: bool | None = None,
-    borrow: bool = False,
-    broadcastable: Sequence[bool] | None = None,
-    target: str | None = None,
-) -> Shared:
-    """A shared variable. It always holds a copy, whatever `borrow` says."""
-    if isinstance(value, Variable):
-        raise TypeError("a shared variable holds numbers, not a symbolic variable: pass value.eval()")
-    # As with the complex types, one of float16 may be made and read, but a function refuses it.
-    is_half = getattr(value, "dtype", None) == "float16"
-    variable = Shared(np.array(value, order="C"), name) if is_half else core_shared(value, name)
-    if broadcastable is not None:
-        variable.type = variable.type.clone(broadcastable=broadcastable)
-        variable.set_value(variable.get_value())
-    return variable
 
 
 def cast(x: Value, dtype: Any) -> Variable:

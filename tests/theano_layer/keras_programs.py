@@ -41,7 +41,7 @@ def assert_reloads(model, x):
 
 
 def stacked_lstm():
-    x = normal(191, 128, 130)
+    x = normal(191, 128, 3) @ normal(3, 130) / 2
     y = np.tanh(x[..., :1])
     model = Sequential(
         [
@@ -123,15 +123,26 @@ def stock_layers():
     backend.set_floatx("float64")
     L = layers
     models = {
-        (6, 3): [L.Conv1D(3, 2, padding="causal"), L.SeparableConv1D(3, 2), L.LocallyConnected1D(3, 2), L.UpSampling1D(),
-                 L.AveragePooling1D(), L.Bidirectional(L.GRU(2, return_sequences=True, dropout=0.1)), L.SpatialDropout1D(0.1),
-                 L.TimeDistributed(L.Dense(3)), L.PReLU(), L.SimpleRNN(3, unroll=True), L.RepeatVector(2), L.GlobalMaxPool1D()],
-        (6, 6, 2): [L.ZeroPadding2D(), L.SeparableConv2D(3, 3, dilation_rate=2), L.DepthwiseConv2D(2, depth_multiplier=2),
-                    L.ELU(), L.UpSampling2D(interpolation="bilinear"), L.Cropping2D(1), L.AveragePooling2D(3, 1, "same"),
-                    L.LocallyConnected2D(2, 3), L.GaussianNoise(0.1), L.Permute((2, 1, 3)), L.LeakyReLU(), L.Flatten()],
-        (3, 4, 4, 1): [L.Conv3D(2, 3, padding="same"), L.MaxPooling3D((1, 2, 2)), L.Conv3DTranspose(2, 2),
-                       L.ConvLSTM2D(2, 2), L.AlphaDropout(0.1), L.GlobalAveragePooling2D(), L.Softmax()],
-        (4,): [L.Lambda(abs), L.Embedding(9, 3, mask_zero=True), L.GRU(2, stateful=True, reset_after=True), L.Dense(2, activation="selu")],
+        (6, 3): [
+            L.Conv1D(3, 2, padding="causal"), L.SeparableConv1D(3, 2), L.LocallyConnected1D(3, 2),
+            L.UpSampling1D(), L.AveragePooling1D(), L.SpatialDropout1D(0.1),
+            L.Bidirectional(L.GRU(2, return_sequences=True, dropout=0.1)), L.TimeDistributed(L.Dense(3)),
+            L.PReLU(), L.SimpleRNN(3, unroll=True), L.RepeatVector(2), L.GlobalMaxPool1D(),
+        ],
+        (6, 6, 2): [
+            L.ZeroPadding2D(), L.SeparableConv2D(3, 3, dilation_rate=2), L.ELU(),
+            L.DepthwiseConv2D(2, depth_multiplier=2), L.UpSampling2D(interpolation="bilinear"),
+            L.Cropping2D(1), L.AveragePooling2D(3, 1, "same"), L.LocallyConnected2D(2, 3),
+            L.GaussianNoise(0.1), L.Permute((2, 1, 3)), L.LeakyReLU(), L.Flatten(),
+        ],
+        (3, 4, 4, 1): [
+            L.Conv3D(2, 3, padding="same"), L.MaxPooling3D((1, 2, 2)), L.Conv3DTranspose(2, 2),
+            L.ConvLSTM2D(2, 2), L.AlphaDropout(0.1), L.GlobalAveragePooling2D(), L.Softmax(),
+        ],
+        (4,): [
+            L.Lambda(abs), L.Embedding(9, 3, mask_zero=True), L.GRU(2, stateful=True, reset_after=True),
+            L.Dense(2, activation="selu"),
+        ],
     }  # fmt: skip
     for shape, stack in models.items():
         model, x = Sequential([L.InputLayer(batch_input_shape=(2, *shape)), *stack]), 2 * normal(2, *shape)

@@ -66,7 +66,7 @@ def test_unequal_sequences_are_cut_to_the_shortest(theano, T, backend):
 
 def test_updates_add_up(theano):
     a, b = theano.shared(0), theano.shared(0)
-    updates = theano.scan(lambda: {a: a + 2}, n_steps=3)[1] + [(b, b + 1)]  # noqa: RUF005
+    updates = theano.scan(lambda: {a: a + 2}, n_steps=3)[1] + [(b, b + 1)]
     theano.function([], updates=updates)()
     assert (a.get_value(), b.get_value()) == (6, 1)
 
@@ -135,6 +135,23 @@ def test_walking_and_cloning_keep_tags(theano, T):
     (loop,) = [n for n in graph.io_toposort([], [cost]) if isinstance(n.op, theano.scan_module.scan_op.Scan)]
     assert (loop.outputs[0].tag.role, loop.op.outputs[0].tag.role) == ("hidden", "inner")
     assert graph.is_same_graph(x * 2, z * 2, {x: z}) and not graph.is_same_graph(x * 2, x * 3)
+
+
+def test_a_cloned_shared_variable_updates_the_original(theano, T, backend):
+    average, x = theano.shared(np.zeros((1, 2)), broadcastable=(True, False)), T.matrix()
+    running = theano.clone(average, share_inputs=False)
+    running.default_update = (running + x.mean(0, keepdims=True)) / 2
+    train = theano.function([x], x + 0 * running, **backend)
+    for _ in range(3):
+        train([[8, 16], [8, 0]])
+    assert theano.function([], average, **backend)().tolist() == average.get_value().tolist() == [[7, 7]]
+
+
+def test_a_library_sees_no_python_name_but_a_message_does(theano, T):
+    weights = theano.shared(0.0)
+    assert weights.name is None
+    with pytest.raises(theano.gradient.DisconnectedInputError, match="does not use weights"):
+        T.grad(T.scalar(), weights)
 
 
 def test_op_from_graph_may_override_its_gradient(theano, T):

@@ -1,4 +1,4 @@
-"""Keras 2.3.1 and Lasagne 0.1, as published. They change settings on import, so each runs in its own process."""
+"""Keras 2.3.1 and Lasagne 0.1, as published. They change settings on import, so each gets a process."""
 
 from pathlib import Path
 

@@ -74,7 +74,7 @@ def test_removed_names_are_back(theano):
     from collections import Iterable  # noqa: UP035
 
     assert isinstance([], Iterable)
-    assert np.cast["float32"](np.Inf).dtype == np.float32  # noqa: NPY201
+    assert np.cast["float32"](np.Inf).dtype == np.float32
     assert np.zeros(1, np.float).dtype == np.float64
 
 

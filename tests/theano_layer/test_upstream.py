@@ -1,0 +1,33 @@
+"""Theano 1.0.5's own tests, read from an install of it that is never imported."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.theano_layer.upstream.expected import FILES
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture(scope="session")
+def upstream(tmp_path_factory):
+    target = tmp_path_factory.mktemp("theano")
+    install = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable, "--no-deps"]
+    subprocess.run([*install, "--target", target, "Theano==1.0.5"], check=True)
+    return target / "theano"
+
+
+@pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
+@pytest.mark.parametrize("file", FILES)
+def test_only_the_listed_tests_fail(run, upstream, file, mode):
+    passes, reasons = FILES[file]
+    listed = [name for names in reasons.values() for name in names.split()]
+    result = run(Path(__file__).parent / "upstream/run.py", upstream / file, THEANO_FLAGS=f"mode={mode}")
+    outcomes = [json.loads(line) for line in result.stdout.splitlines()]
+    failures = {name: error for name, outcome, error in outcomes if outcome == "failed"}
+    surprises = {n: e for n, e in failures.items() if n not in listed and n.partition(".")[2] not in listed}
+    assert surprises == {}
+    assert (sum(outcome == "passed" for _, outcome, _ in outcomes), len(failures)) == (passes, len(listed))

@@ -99,8 +99,8 @@ def _with_roles(diagnostic: Diagnostic, loop: Node) -> Diagnostic:
     step = loop.op.step
     roles = dict.fromkeys(step.sequences, "a row of a sequence") | dict.fromkeys(step.carries, "a state")
     label = " and ".join(f"{v.name} is {roles[v]}" for v in node.inputs if v in roles and v.declared_name)
-    call = source_of(loop.origin), None
-    notes = [note._replace(label=label) if label and note == call else note for note in diagnostic.notes]
+    call = source_of(loop.origin)
+    notes = [n._replace(label=n.label or label or None) if n.source == call else n for n in diagnostic.notes]
     return replace(diagnostic, notes=notes)
 
 

@@ -85,7 +85,8 @@ def with_taps(entry: Any, key: str, default: int) -> tuple[Value, list[int]]:
     if not isinstance(entry, Mapping):
         return entry, [default]
     if unknown := [name for name in entry if name not in (key, "taps")]:
-        raise GraphError(f"unknown key {unknown[0]!r}", fix=f"write dict({key}=..., taps=[...])")
+        fix = f"write dict({key}=..., taps=[...]) for one variable with taps, and a flat list for several"
+        raise GraphError(f"unknown key {unknown[0]!r}", fix=fix)
     taps = entry.get("taps")
     try:
         return entry.get(key), [default] if taps is None else [operator.index(tap) for tap in as_list(taps)]

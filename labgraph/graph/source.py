@@ -191,13 +191,8 @@ def syntax_of(origin: Origin) -> Syntax | None:
     return frame_syntax(origin.frames[0]) if origin.frames else None
 
 
-def sources_of(origin: Origin) -> list[Source]:
-    """The expression that made a node, then the calls that led to it."""
-    return [frame_source(frame) for frame in origin.frames]
-
-
 def user_source_of(origin: Origin) -> Source | None:
-    """The innermost of those that is not in an installed library."""
+    """The expression that made a node, or the nearest call that led to it, outside installed libraries."""
     return next((source for source in map(frame_source, origin.frames) if not source.in_library), None)
 
 

@@ -211,7 +211,18 @@ from labgraph.tensor.shapes import (
     transpose,
     unbroadcast,
 )
-from labgraph.tensor.sorting import argsort, median, quantile, searchsorted, sort, top_k, unique, unique_all
+from labgraph.tensor.signals import convolve, interp, polyval, trapezoid
+from labgraph.tensor.sorting import (
+    argsort,
+    median,
+    percentile,
+    quantile,
+    searchsorted,
+    sort,
+    top_k,
+    unique,
+    unique_all,
+)
 from labgraph.tensor.special import chi2sf, gammainc, gammaincc, i0, i1, iv, j0, j1, jv
 from labgraph.tensor.statistics import (
     allclose,
@@ -219,12 +230,15 @@ from labgraph.tensor.statistics import (
     bincount,
     count_nonzero,
     cov,
+    isin,
     max_and_argmax,
     mean,
     nanmax,
     nanmean,
     nanmin,
+    nanstd,
     nansum,
+    nanvar,
     norm,
     ptp,
     std,
@@ -291,7 +305,7 @@ asinh = arcsinh
 atan = arctan
 atan2 = arctan2
 atanh = arctanh
-as_tensor_variable = as_tensor = asarray = as_variable
+as_tensor_variable = as_tensor = array = asarray = as_variable
 and_ = bitwise_and
 or_ = bitwise_or
 xor = bitwise_xor
@@ -339,7 +353,7 @@ globals().update(INPUT_MAKERS)
 def __getattr__(name: str) -> Any:
     if name in ("grad", "jacobian", "hessian"):  # Theano keeps these in T.
         return getattr(import_module("labgraph"), name)
-    advice = (
-        "" if name.startswith("_") else ": compose it from others, or wrap a NumPy function with lg.as_op"
-    )
+    homes = [home for home in ("linalg", "nnet") if name in vars(globals()[home])]
+    advice = f"write T.{homes[0]}.{name}" if homes else "compose it, or wrap a NumPy function with lg.as_op"
+    advice = "" if name.startswith("_") else f": {advice}"
     raise AttributeError(f"labgraph.tensor has no {name!r}{advice}")

@@ -54,8 +54,7 @@ class ArgSort(SingleResult):
         x = np.moveaxis(values[0], self.axis, -1)
         if x.dtype == "float32" and x.shape[-1] < 1 << 32:
             return np.moveaxis(_order_of_singles(x), -1, self.axis)
-        order = np.argsort(x)
-        ranked = np.take_along_axis(x, order, -1)
+        order, ranked = np.argsort(x), np.sort(x)
         rises = (ranked[..., :-1] != ranked[..., 1:]) & (ranked[..., :-1] == ranked[..., :-1])
         tied = ~rises.all(-1)
         if tied.any():
@@ -136,6 +135,11 @@ def unique_all(x: Value) -> tuple[Variable, Variable, Variable, Variable]:
     order = argsort(flat)
     starts, ends = (searchsorted(flat[order], values, side) for side in ("left", "right"))
     return values, order[starts], searchsorted(values, x), ends - starts
+
+
+def percentile(x: Value, q: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
+    """`quantile`, for `q` from 0 to 100."""
+    return quantile(x, as_variable(q) / 100, axis, keepdims)
 
 
 def quantile(x: Value, q: Value, axis: Axes = None, keepdims: bool = False) -> Variable:

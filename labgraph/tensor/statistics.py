@@ -102,6 +102,19 @@ def nanmean(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
     return nansum(x, axis, keepdims) / reductions.sum(~isnan(x), axis, keepdims=keepdims)
 
 
+def nanvar(x: Value, axis: Axes = None, ddof: Value = 0, keepdims: bool = False) -> Variable:
+    """The variance of the elements that are not NaN."""
+    deviations = switch(isnan(x), 0, x - nanmean(x, axis, keepdims=True))
+    count = reductions.sum(~isnan(x), axis, keepdims=keepdims)
+    total = reductions.sum(square(deviations), axis, keepdims=keepdims)
+    return switch(count > ddof, total / (count - ddof), math.nan)
+
+
+def nanstd(x: Value, axis: Axes = None, ddof: Value = 0, keepdims: bool = False) -> Variable:
+    """The standard deviation of the elements that are not NaN."""
+    return _flat_at_zero(sqrt, nanvar(x, axis, ddof, keepdims))
+
+
 def _extreme_without_nan(kind: str, x: Value, axis: Axes, keepdims: bool) -> Variable:
     x = as_variable(x)
     extreme = getattr(reductions, kind)
@@ -124,6 +137,11 @@ def nanmin(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
 def count_nonzero(x: Value, axis: Axes = None, keepdims: bool = False) -> Variable:
     """The number of elements that are not zero."""
     return reductions.sum(not_equal(x, 0), axis, keepdims=keepdims)
+
+
+def isin(x: Value, members: Value) -> Variable:
+    """Whether each element of `x` equals any of `members`."""
+    return reductions.any(equal(as_variable(x)[..., None], as_variable(members).flatten()), -1)
 
 
 def allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Variable:

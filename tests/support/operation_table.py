@@ -116,6 +116,7 @@ TABLE = {
         var(x, 0, ddof=1); x.argmax(); x.argmin(0); t.argmax(1, keepdims=True); m.argmax(1); ptp(x, 1)
         x.cumsum(); x.cumsum(0); t.cumprod(-1); m.cumsum(1); average(x, 1, u * u); count_nonzero(k, 0); cov(x)
         nansum(where(m, nan, x), 1); nanmean(where(m, nan, x)); nanmax(where(m, nan, x)); nanmin(x, 0)
+        nanvar(where(m, nan, x), ddof=1); nanstd(x, 1, keepdims=True); isin(k, j); isin(j, [[4], [7]])
         x.norm(2, 1) ||| linalg.norm(x, axis=1); x.norm(3) ||| linalg.norm(x.ravel(), 3); u.norm(1) ||| sum(abs(u))
         softmax(x) ||| softmax(x, -1); softmax(t, (0, 1)); log_softmax(x, 0); logsumexp(x); logsumexp(t, 1)
         logsumexp(x, 1, keepdims=True); logsumexp(empty_rows, 0)
@@ -123,7 +124,7 @@ TABLE = {
     "sorting": """
         sort(x); sort(x, 0); sort(x, None); argsort(t, 1); argsort(k, 0, kind="stable"); searchsorted(sort(u), x)
         sort(u, descending=True) ||| sort(u)[::-1]; argsort(i, descending=True) ||| argsort(-i, kind="stable")
-        median(x, 1); median(t); quantile(x, [0.1, 0.6], 0); unique(k); top_k(x, 2)[0] ||| sort(x)[:, :-3:-1]
+        median(x, 1); median(t); quantile(x, [0.1, 0.6], 0); percentile(x, 30); unique(k); top_k(x, 2)[0] ||| sort(x)[:, :-3:-1]
         argsort(where(m, nan, floor(x)), None, kind="stable"); argsort(m, kind="stable"); argsort(empty_rows, 0)
         bincount(j); bincount(j, u[:4], 7); repeat(x, k[:, 0], 0)
     """,
@@ -137,6 +138,11 @@ TABLE = {
         ravel_multi_index([i, j], (n, 3), "wrap", "F"); ravel_multi_index([i, j], (n, 3), "clip")
         inverse_permutation(argsort(x)) ||| argsort(argsort(x)); permute_row_elements(x, argsort(u)) ||| x[:, argsort(u)]
         permute_row_elements(u, argsort(y), True) ||| u[argsort(argsort(y))]
+    """,
+    "signals": """
+        convolve(u, v[:2]); convolve(u, v[:4], "same"); convolve(u[:2], v, "same"); convolve(u[:3], v, "valid")
+        convolve(u, v, "valid"); convolve(i, j); interp(x, sort(u), v); interp(2 * s * y, sort(u), v, s, 9); interp(x, u[:1], v[:1])
+        trapezoid(x); trapezoid(x, u); trapezoid(x, y, axis=0); trapezoid(t, dx=s); polyval(u, x); polyval(v, s); polyval([2, 0, 1], k)
     """,
     "images": """
         upsample_linear(u, 3, 0) ||| interp((arange(15) - 1) / 3, arange(5), u)

@@ -100,7 +100,7 @@ def batch_norm(
     x: Value, mean: Value, variance: Value, scale: Value = 1, shift: Value = 0, epsilon: Value = 1e-5
 ) -> Variable:
     """`x` standardised by a mean and a variance, such as `moments` gives, then scaled and shifted."""
-    return (as_float(x) - mean) * (scale / sqrt(variance + epsilon)) + shift
+    return (as_float(x) - mean) * (1 / sqrt(variance + epsilon)) * scale + shift
 
 
 def hierarchical_softmax(

@@ -92,6 +92,11 @@ def test_too_few_initial_rows_are_named(depth, backend):
         lg.function([start], hs, **backend)([1.0, 2])
 
 
+def test_normalising_as_many_rows_as_columns_gives_no_warning():
+    x, scale = T.matrix(), T.vector()
+    assert not lg.check(T.nnet.batch_norm(x, *T.nnet.moments(x, 1), scale), {x: (4, 4), scale: (4,)})
+
+
 def test_check_reports_its_own_misuse():
     x = T.matrix()
     assert "is no shape" in lg.check(x, {x: (-1, 3)})[0].message

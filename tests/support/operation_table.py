@@ -240,6 +240,7 @@ TABLE = {
         nnet.softsign(x) ||| x / (1 + abs(x)); nnet.hard_sigmoid(3 * x) ||| clip(0.6 * x + 0.5, 0, 1)
         nnet.leaky_relu(x) ||| maximum(x, x / 100); nnet.huber_loss(x, y) ||| huber(1, x - y)
         nnet.layer_norm(x) ||| (x - x.mean(1, keepdims=True)) / sqrt(x.var(1, keepdims=True) + 1e-5)
+        nnet.batch_norm(x, *nnet.moments(x), u, v) ||| (x - x.mean(0)) / sqrt(x.var(0) + 1e-5) * u + v
         nnet.binary_crossentropy(p, m) ||| -log(where(m, p, 1 - p))
         nnet.sigmoid_binary_crossentropy(x, p) ||| -p * log_expit(x) - (1 - p) * log_expit(-x)
         nnet.categorical_crossentropy(p, k[:, 0]) ||| -log(p[arange(3), k[:, 0]])

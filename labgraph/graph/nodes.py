@@ -66,6 +66,10 @@ class Variable(Operators):
     def name(self, name: str | None) -> None:
         self.declared_name = name
 
+    def get_parents(self) -> list[Node]:
+        """The node that computes this variable, if there is one."""
+        return [] if self.owner is None else [self.owner]
+
     @cached_property
     def tag(self) -> Tag:
         """A place for the user's notes."""
@@ -133,6 +137,10 @@ class Node:
             self.outputs = tuple(Variable(type, None, self, index) for index, type in enumerate(types))
         for hook in node_hooks:
             hook(self)
+
+    def get_parents(self) -> list[Variable]:
+        """The inputs, so that one walk can treat nodes and variables alike."""
+        return list(self.inputs)
 
     @property
     def out(self) -> Variable:

@@ -32,14 +32,19 @@ CPU = Device("cpu")
 
 def choose_device(request: Any) -> Device:
     """The device for "auto", "cpu", "cuda", "cuda:N", None (the setting) or a back end."""
-    request = config.device if request is None else request
+    request, is_setting = config.device if request is None else request, request is None
     if hasattr(request, "render"):
         return Device(request.name, request)
     if request == "auto":
         return _automatic()
     if request == "cpu":
         return CPU
-    return Device(request, _cuda_backend(_cuda_index(request)))
+    try:
+        return Device(request, _cuda_backend(_cuda_index(request)))
+    except RuntimeError as error:
+        if is_setting:
+            error.add_note(f"The device setting is {request} ({config.source('device')}).")
+        raise
 
 
 def offline_device(request: Any) -> Device:

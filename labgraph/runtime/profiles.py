@@ -63,6 +63,10 @@ class Profile:
                 seconds[line] += spent / max(len(nodes), 1)
         return sorted(seconds.items(), key=lambda item: -item[1])
 
+    def summary(self, file: Any = None) -> None:
+        """Print the tables."""
+        print(self, file=file)
+
     def __str__(self) -> str:
         kernels = self.by_kernel()
         total = self.seconds or 1.0

@@ -11,6 +11,8 @@ from functools import partial
 from typing import Any, NoReturn
 
 import labgraph.tensor as T
+from labgraph.control.ifelse import IfElse as CoreIfElse
+from labgraph.control.ifelse import ifelse
 from labgraph.graph.nodes import Variable
 from labgraph.tensor import elementwise, exponentials, gathering, joins, linalg, products, shapes, slicing
 from labgraph.tensor.inputs import Value
@@ -77,6 +79,15 @@ def _no_sparse(*settings: Any, **named: Any) -> NoReturn:
     raise NotImplementedError("labgraph does not provide sparse tensors")
 
 
+def _choice(n_outs: int, as_view: bool = False, gpu: bool = False, name: str | None = None) -> Any:
+    def choose(condition: Value, *values: Value) -> Any:
+        results = ifelse(condition, values[:n_outs], values[n_outs:], name)
+        return results[0] if n_outs == 1 else list(results)
+
+    return choose
+
+
+IfElse = OperationClass(_choice, CoreIfElse)
 Elemwise = OperationClass(lambda scalar_op, *settings, **named: scalar_op, elementwise.Elementwise)
 DimShuffle = OperationClass(_shuffle, shapes.DimShuffle)
 Dot = _calling(T.dot, products.Contract)

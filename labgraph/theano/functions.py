@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -280,6 +282,8 @@ def function(
         name=name,
         no_default_updates=no_default_updates,
     )
+    if profile is None and config.profile:
+        atexit.register(lambda: made.profile and print(made.profile, file=sys.stderr))
     _report_unused(made, on_unused_input or config.on_unused_input)
     return _extended(made, variables, slots)
 

@@ -58,7 +58,7 @@ _CORE: dict[str, dict[str, str]] = {
     "misc": {},
     "misc.safe_asarray": {".variables": "_asarray=asarray"},
     "updates": {".loops": "OrderedUpdates"},
-    "ifelse": {"labgraph.control.ifelse": "ifelse IfElse"},
+    "ifelse": {"labgraph.control.ifelse": "ifelse", ".classes": "IfElse"},
     "printing": {
         ".text": "debugprint pp=pprint pprint pydotprint Print hex_digest min_informative_str=pprint"
     },
@@ -71,7 +71,8 @@ _CORE: dict[str, dict[str, str]] = {
         ".differences": "verify_grad numeric_grad",
         "labgraph.autodiff.derivatives": "DisconnectedInputError",
         "labgraph.autodiff.overrides": """consider_constant=stop_gradient zero_grad=stop_gradient
-            ConsiderConstant=StopGradient ZeroGrad=StopGradient GradClip=CustomGradient""",
+            ConsiderConstant=StopGradient ZeroGrad=StopGradient GradClip=CustomGradient
+            GradScale=CustomGradient""",
         "labgraph.control": "jacobian hessian",
         "labgraph.runtime.gradient_check": "GradientError",
     },

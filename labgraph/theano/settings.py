@@ -133,7 +133,7 @@ class Config(Section):
         read = [
             flag for path in paths for flag in flags.flags_in_file(path) if flag.name.lower() not in chosen
         ]
-        self.update([*read, *flags.flags_in_environment()])
+        self.update([*read, *flags.flags_in_environment()], stacklevel=4)
 
     def get(self, name: str) -> Any:
         """The value of a flag, by its dotted name, or the section of that name."""
@@ -163,7 +163,7 @@ class Config(Section):
 
         return (choose_device(None).name if core.device == "auto" else core.device).replace(":", "")
 
-    def update(self, settings: list[Any]) -> None:
+    def update(self, settings: list[Any], stacklevel: int = 3) -> None:
         """Set flags from triples of a name, a value and where that came from. A bad value sets none."""
         parsed = [
             _parsed(_SPELLINGS.get(name.lower(), name), value, source) for name, value, source in settings
@@ -180,7 +180,7 @@ class Config(Section):
             self._reported.update(ignored)
             listed = "; ".join(f"{name} ({source})" for name, source in ignored.items())
             message = f"these Theano flags have no meaning in labgraph, and are ignored: {listed}"
-            warnings.warn(message, IgnoredFlagWarning, stacklevel=3)
+            warnings.warn(message, IgnoredFlagWarning, stacklevel=stacklevel)
 
     @contextmanager
     def change_flags(self, given: Mapping[str, Any] | Any = (), **more: Any) -> Iterator[None]:

@@ -134,6 +134,7 @@ def test_walking_and_cloning_keep_tags(theano, T):
     assert {v for v in graph.inputs([cost]) if not isinstance(v, theano.Constant)} == {z, w}
     (loop,) = [n for n in graph.io_toposort([], [cost]) if isinstance(n.op, theano.scan_module.scan_op.Scan)]
     assert (loop.outputs[0].tag.role, loop.op.outputs[0].tag.role) == ("hidden", "inner")
+    assert loop.outputs[0].get_parents()[0].get_parents() == list(loop.inputs)
     assert graph.is_same_graph(x * 2, z * 2, {x: z}) and not graph.is_same_graph(x * 2, x * 3)
 
 

@@ -43,8 +43,11 @@ def test_a_missing_name_says_so(theano):
         _ = theano.tensor.nothing
     with pytest.raises(ImportError, match="labgraph does not provide theano.tensor.nothing"):
         exec("from theano.tensor import nothing")
-    with pytest.raises(ImportError, match="no sparse tensors"):
-        importlib.import_module("theano.sparse.basic")
+    with pytest.raises(ImportError, match="set device=cuda"):
+        importlib.import_module("theano.gpuarray.dnn")
+    assert not isinstance(theano.tensor.matrix().type, theano.sparse.SparseType)
+    with pytest.raises(AttributeError, match="no sparse tensors"):
+        _ = theano.sparse.csr_matrix
 
 
 def test_nothing_is_shadowed_or_changed_unasked():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.theano_layer.upstream.expected import FILES
+from tests.theano_layer.upstream.expected import COMPILED, FILES
 
 pytestmark = pytest.mark.full
 
@@ -24,6 +24,8 @@ def upstream(tmp_path_factory):
 @pytest.mark.parametrize("file", FILES)
 def test_only_the_listed_tests_fail(run, upstream, file, mode):
     passes, reasons = FILES[file]
+    if mode == "FAST_COMPILE":
+        passes, reasons = passes + len(reasons.get(COMPILED, "").split()), reasons | {COMPILED: ""}
     listed = [name for names in reasons.values() for name in names.split()]
     result = run(Path(__file__).parent / "upstream/run.py", upstream / file, THEANO_FLAGS=f"mode={mode}")
     outcomes = [json.loads(line) for line in result.stdout.splitlines()]

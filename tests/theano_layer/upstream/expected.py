@@ -5,11 +5,12 @@ REMOVED = "expects an error that labgraph does not have"
 STREAM = "pins NumPy's random stream"
 NUMPY = "the test's own code fails on NumPy 2"
 ABSENT = "needs gpuarray, sparse, complex or generic variables, symbolic slices or MonitorMode"
+COMPILED = "inspects Theano's optimised graph, in every mode but FAST_COMPILE"
 EARLY = "builds a loop that could not run, which labgraph refuses at once"
 
-# For each file, the number of passes, and for each reason the ends of the failing tests' names.
+# For each file, the number of passes with the compiler, and for each reason the ends of the failing tests' names.
 FILES = {
-    "scan_module/tests/test_scan.py": (101, {
+    "scan_module/tests/test_scan.py": (98, {
         INTERNAL: """test_alloc_inputs1 test_borrow_bug_jeremiah test_connection_pattern
             test_connection_pattern2 test_dot_optimization test_foldl_memory_consumption
             test_foldr_memory_consumption test_grad_duplicate_outputs_connection_pattern
@@ -28,6 +29,7 @@ FILES = {
             test_gpu_memory_usage test_memory_reuse_gpudimshuffle test_one_sequence_one_output_weights_gpu1
             test_one_sequence_one_output_weights_gpu2""",
         EARLY: "test_alloc_inputs3",
+        COMPILED: "test_grad_multiple_outs_taps test_opt_order test_subtensor_multiple_slices",
     }),
     "scan_module/tests/test_scan_checkpoints.py": (3, {}),
     "scan_module/tests/test_scan_opt.py": (6, {INTERNAL: "test_dot_sitsot_output"}),

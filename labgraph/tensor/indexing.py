@@ -168,7 +168,7 @@ def _as_part(part: Any) -> Any:
         return int(part)
     index = as_variable(np.zeros(0, "int64") if isinstance(part, list | tuple) and not part else part)
     if index.type.is_float:
-        raise FloatIndexError(f"an index must be an integer or a mask, not {index.dtype}: use .astype('int64')")
+        raise FloatIndexError(f"an index must be an integer or a mask, not {index.dtype}: use .astype(int)")
     return index
 
 

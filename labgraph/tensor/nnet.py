@@ -23,12 +23,43 @@ from labgraph.tensor.summation import einsum
 from labgraph.tensor.transcendental import expm1, log, log1p, log_sigmoid, ndtr, relu, sigmoid, softplus, tanh
 
 __all__ = [
-    "binary_crossentropy", "categorical_crossentropy", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
-    "conv_transpose2d", "elu", "gelu", "hard_sigmoid", "huber_loss", "layer_norm", "leaky_relu",
-    "log_sigmoid", "log_softmax", "logsoftmax", "logsumexp", "max_pool1d", "max_pool2d", "mean_pool1d",
-    "mean_pool2d", "mish", "relu", "selu", "sigmoid", "sigmoid_binary_crossentropy", "silu", "softmax",
-    "softmax_crossentropy", "softplus", "softsign", "swish", "tanh",
-    "batch_norm", "confusion_matrix", "hierarchical_softmax", "moments",
+    "batch_norm",
+    "binary_crossentropy",
+    "categorical_crossentropy",
+    "confusion_matrix",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "elu",
+    "gelu",
+    "hard_sigmoid",
+    "hierarchical_softmax",
+    "huber_loss",
+    "layer_norm",
+    "leaky_relu",
+    "log_sigmoid",
+    "log_softmax",
+    "logsoftmax",
+    "logsumexp",
+    "max_pool1d",
+    "max_pool2d",
+    "mean_pool1d",
+    "mean_pool2d",
+    "mish",
+    "moments",
+    "relu",
+    "selu",
+    "sigmoid",
+    "sigmoid_binary_crossentropy",
+    "silu",
+    "softmax",
+    "softmax_crossentropy",
+    "softplus",
+    "softsign",
+    "swish",
+    "tanh",
 ]  # fmt: skip
 
 logsoftmax = log_softmax
@@ -120,7 +151,7 @@ def hierarchical_softmax(
 
 
 def confusion_matrix(actual: Value, predicted: Value) -> list[Variable]:
-    """How often each actual label (a row) was predicted as each label (a column), and those labels, sorted."""
+    """How often each actual label (a row) was predicted as each (a column), and the labels, sorted."""
     vectors = as_variable(actual), as_variable(predicted)
     if any(vector.ndim != 1 for vector in vectors):
         raise GraphError(f"confusion_matrix takes two vectors, not {' and '.join(map(describe, vectors))}")

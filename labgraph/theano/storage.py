@@ -27,6 +27,14 @@ class Shared(core.Shared):
     def name(self, name: str | None) -> None:
         self.declared_name = name
 
+    def __str__(self) -> str:
+        # Programs use this as a key, and to name what they derive.
+        return self.declared_name or repr(self)
+
+    def zero(self, borrow: bool = False) -> None:
+        """Set every element to zero."""
+        self.set_value(np.zeros(self.value.shape, self.type.dtype))
+
     def clone(self) -> Alias:
         """Another variable for the same value."""
         return Alias(self)

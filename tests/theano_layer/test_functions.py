@@ -150,7 +150,7 @@ def test_a_cloned_shared_variable_updates_the_original(theano, T, backend):
 
 def test_a_library_sees_no_python_name_but_a_message_does(theano, T):
     weights = theano.shared(0.0)
-    assert weights.name is None
+    assert weights.name is None and str(theano.shared(0.0, "W")) == "W"
     with pytest.raises(theano.gradient.DisconnectedInputError, match="does not use weights"):
         T.grad(T.scalar(), weights)
 

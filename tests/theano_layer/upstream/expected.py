@@ -8,7 +8,7 @@ ABSENT = "needs gpuarray, sparse, complex or generic variables, symbolic slices 
 COMPILED = "inspects Theano's optimised graph, in every mode but FAST_COMPILE"
 EARLY = "builds a loop that could not run, which labgraph refuses at once"
 
-# For each file, the number of passes with the compiler, and for each reason the ends of the failing tests' names.
+# For each file, the number of passes with the compiler, and the failing tests under their reasons.
 FILES = {
     "scan_module/tests/test_scan.py": (98, {
         INTERNAL: """test_alloc_inputs1 test_borrow_bug_jeremiah test_connection_pattern
@@ -55,7 +55,8 @@ FILES = {
         REMOVED: """T_CrossentropySoftmax1HotWithBiasDx.test_neg_idx
             T_CrossentropySoftmaxArgmax1HotWithBias.test_neg_idx""",
     }),
-    "tensor/tests/test_subtensor.py": (83, {
+    "tensor/tests/test_subtensor.py": (80, {
+        COMPILED: "test_grad_0d test_grad_1d test_grad_list",
         INTERNAL: "test_ellipsis",
         REMOVED: "test_assigning_matrix_to_vector_selection",
         NUMPY: "test_boolean test_list_slice",

@@ -55,7 +55,9 @@ def names_in(outputs: Sequence[Variable]) -> dict[Variable, str]:
     nodes = toposort(outputs)
     results = dict.fromkeys([*leaves(outputs), *outputs])
     for node in nodes:
-        results.update((v, None) for v in node.inputs if v.origin.frames != node.origin.frames or _is_named(v))
+        results.update(
+            (v, None) for v in node.inputs if v.origin.frames != node.origin.frames or _is_named(v)
+        )
     return {variable: name for variable in results if (name := variable.name) is not None}
 
 

@@ -14,7 +14,7 @@ from labgraph.compile.memory import ALIGNMENT
 from labgraph.cpu.frame import STACK_ARENA, Header, Layout
 from labgraph.cpu.machine import Library
 from labgraph.cpu.pool import pool
-from labgraph.graph.limits import check_memory
+from labgraph.graph.limits import ALWAYS_FITS, check_memory
 from labgraph.graph.types import Array
 
 # Idle arenas serve the next call of any function. A larger one than this goes back to the system.
@@ -78,7 +78,10 @@ class Executable:
     ) -> Runner:
         size, workers = self.peak_bytes(table), table[self._layout.workers]
         outputs = [(shape, np.dtype(dtype)) for shape, dtype in zip(shapes, dtypes, strict=True)]
-        check_memory(size + sum(prod(shape) * dtype.itemsize for shape, dtype in outputs))
+        output_bytes = sum(prod(shape) * dtype.itemsize for shape, dtype in outputs)
+        check_memory(size + output_bytes)
+        # Memory may have filled up by a later call. An arena that is kept needs no more.
+        fresh_bytes = output_bytes + (size if size > LARGEST_KEPT_ARENA else 0)
         threads = pool() if workers > 1 else None
         header = (threads.header if threads else Header())._replace(profile=self._profile.ctypes.data)
         words = np.array([*header, *table], np.int64)
@@ -89,6 +92,7 @@ class Executable:
             return None if entry(words, words, *arrays, *results) else results
 
         def run(arrays: Sequence[Any]) -> list[Any] | None:
+            check_memory(fresh_bytes)
             if threads and threads.workers < workers:
                 threads.grow(workers)
             results = [empty(shape, dtype) for shape, dtype in outputs]
@@ -98,4 +102,4 @@ class Executable:
                 _arenas.append(arena)
             return None if failed else results
 
-        return run_on_stack if size <= STACK_ARENA and not threads else run
+        return run_on_stack if size <= STACK_ARENA and not threads and fresh_bytes <= ALWAYS_FITS else run

@@ -7,6 +7,7 @@ from pathlib import Path
 
 # Less than this is not worth asking the system about.
 ALWAYS_FITS = 1 << 28
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _unchecked = 0
 
@@ -17,9 +18,9 @@ def available_memory() -> int:
 
     available: int = psutil.virtual_memory().available
     # A container's limit may be far below the machine's memory. With no limit, the file says "max".
-    with suppress(OSError, ValueError):
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        available = min(available, limit - psutil.Process().memory_info().rss)
+    for path in CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            available = min(available, int(Path(path).read_text()) - psutil.Process().memory_info().rss)
     return available
 
 

@@ -59,7 +59,7 @@ def is_for_user(error: BaseException) -> bool:
     code = entry.tb_frame.f_code
     if not code.co_filename.startswith(PACKAGE_FOLDER):
         return not frame_source((code, entry.tb_lasti)).in_library
-    is_refusal = isinstance(error, TypeError | ValueError | IndexError)
+    is_refusal = isinstance(error, TypeError | ValueError | IndexError | MemoryError)
     return is_refusal and code.co_code[entry.tb_lasti] == opmap["RAISE_VARARGS"]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from labgraph.graph.limits import check_memory
 from labgraph.graph.nodes import Variable
 from labgraph.graph.tracebacks import UserError, hide_frames
 from labgraph.graph.types import Array, format_shape
@@ -96,6 +97,8 @@ class Signature:
             argument = argument.get()
         array = _numbers(argument, dtype)
         _check_shape(array.shape, variable)
+        if array.dtype != dtype or not array.flags.c_contiguous:
+            check_memory(array.size * dtype.itemsize)
         if array.dtype != dtype:
             array = self._cast(array, dtype, typed=hasattr(argument, "dtype"))
         flags = array.flags

@@ -25,6 +25,7 @@ from labgraph.runtime.definition import Definition, define
 from labgraph.runtime.device import choose_device, offline_device
 from labgraph.runtime.modes import Mode, resolve_mode
 from labgraph.runtime.program import Program, Variant
+from labgraph.runtime.row_updates import worth_writing_by_rows
 from labgraph.runtime.session import cells, monitors
 from labgraph.tensor.commit import read, writers_of
 from labgraph.tensor.shared import Shared
@@ -182,7 +183,10 @@ class Function:
         """The program for these arguments, with `source`, `launches` and `compile()`. Needs no GPU."""
         target = self._device if device is None else offline_device(device)
         values = self._host_values(arguments, keywords)
-        return Program(self.definition, Variant(self.mode, bool(self.guard)), target).lower(values)
+        by_rows = worth_writing_by_rows(self.definition, values[: len(self.inputs)])
+        return Program(self.definition, Variant(self.mode, bool(self.guard), by_rows=by_rows), target).lower(
+            values
+        )
 
     def notice_replaced(self) -> None:
         """Look, at the next call, for shared variables that a notebook cell has replaced."""

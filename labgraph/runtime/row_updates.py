@@ -14,7 +14,7 @@ from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
 from labgraph.graph.traversal import substitute
 from labgraph.runtime.definition import Definition
-from labgraph.tensor.elementwise import Elementwise
+from labgraph.runtime.guards.flow import function_of
 from labgraph.tensor.gathering import Gather, Scatter
 from labgraph.tensor.lengths import Length
 from labgraph.tensor.shapes import BroadcastTo
@@ -51,7 +51,7 @@ def row_update(target: Shared, new_value: Variable) -> RowUpdate | None:
     if isinstance(node.op, Scatter | SetSlice):
         is_own = node.inputs[0] is target and _picks_rows(node.op)
         return RowUpdate([(node.op, node.inputs[1:])]) if is_own else None
-    if _function(node) not in ("add", "subtract") or node.inputs[0] is not target:
+    if function_of(node) not in ("add", "subtract") or node.inputs[0] is not target:
         return None
     step = gradient = node.inputs[1]
     while (scaled := _scaled(gradient)) is not None:
@@ -65,7 +65,7 @@ def row_update(target: Shared, new_value: Variable) -> RowUpdate | None:
     def change(value: Variable) -> Variable:
         with inheriting(new_value.origin):
             (result,) = substitute([step], {gradient: value})
-            return result if _function(node) == "add" else -result
+            return result if function_of(node) == "add" else -result
 
     writes: list[Any] = [(n.op, [change(n.inputs[1]), *n.inputs[2:]]) for n in terms if n]
     return RowUpdate(writes, change(Constant(np.zeros((), gradient.type.dtype))))
@@ -98,10 +98,6 @@ def _written(target: Shared, op: Scatter | SetSlice, operands: Sequence[Variable
     return (Gather() if isinstance(op, Scatter) else Slice(op.pattern))(target, *operands[1:])
 
 
-def _function(node: Node) -> str | None:
-    return node.op.function if isinstance(node.op, Elementwise) else None
-
-
 def _picks_rows(op: Scatter | SetSlice) -> bool:
     return isinstance(op, Scatter) or op.pattern[0] == "index" or bool(op.pattern[0][0] and op.pattern[0][1])
 
@@ -109,15 +105,15 @@ def _picks_rows(op: Scatter | SetSlice) -> bool:
 def _scaled(variable: Variable) -> Variable | None:
     """The array of which a variable is a multiple."""
     node = variable.owner
-    if node is None or _function(node) not in ("multiply", "divide", "negative"):
+    if node is None or function_of(node) not in ("multiply", "divide", "negative"):
         return None
     arrays = [operand for operand in node.inputs if operand.type.ndim]
-    is_linear = len(arrays) == 1 and (_function(node) != "divide" or arrays[0] is node.inputs[0])
+    is_linear = len(arrays) == 1 and (function_of(node) != "divide" or arrays[0] is node.inputs[0])
     return arrays[0] if is_linear else None
 
 
 def _summands(variable: Variable) -> Sequence[Variable]:
-    return variable.owner.inputs if variable.owner and _function(variable.owner) == "add" else ()
+    return variable.owner.inputs if variable.owner and function_of(variable.owner) == "add" else ()
 
 
 def _is_sparse(node: Node, target: Shared) -> bool:

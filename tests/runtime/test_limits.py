@@ -39,6 +39,16 @@ def test_a_result_larger_than_memory_is_refused(small_machine, mode):
             lg.function([x, n], output, mode=mode)(np.ones(4000), 10**5)
 
 
+def test_each_call_is_held_to_the_memory_that_is_free_then(monkeypatch):
+    x = T.bvector()
+    f, data = lg.function([x], x[:, None] + x), np.zeros(17_000, "int8")
+    assert f(data).shape == (17_000, 17_000)
+    monkeypatch.setattr(limits, "available_memory", lambda: 1 << 20)
+    for argument in (data, np.broadcast_to(0, 10**9)):
+        with pytest.raises(MemoryError, match="this call needs"):
+            f(argument)
+
+
 def test_a_call_too_large_to_replay_is_still_refused(small_machine):
     x, w = T.vector(), lg.shared(1.0)
     f = lg.function([x], updates={w: (w * x[:, None] / x).max()})

@@ -5,10 +5,13 @@ These conveniences point down the layers, so they import what they forward to wh
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from labgraph.graph.settings import config
 
@@ -206,7 +209,12 @@ class Operators:
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError("variables never change: write x = T.set_subtensor(x[index], value)")
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        # `np.prod([batch, steps])` only multiplies its items, which works on symbolic scalars too.
+        if not self.type.shape and dtype is None and sys._getframe(1).f_code.co_name == "_wrapreduction":
+            holder = np.empty((), object)
+            holder[()] = self
+            return holder
         raise TypeError(
             "a symbolic variable has no value for NumPy: use the function of that name in labgraph.tensor, "
             "index an array as T.constant(array)[i], wrap a function with lg.as_op, or call .eval()"

@@ -100,3 +100,11 @@ def test_gathering_from_a_constant_or_a_range(backend):
     assert lg.function([rows], sources[4] @ rows, **backend)(LABELS) == expected[4] @ LABELS
     with pytest.raises(IndexError):
         lg.function([rows], sources[0][rows], **backend)([6])
+
+
+def test_numpy_reduces_a_list_of_lengths_but_takes_no_other_variable():
+    x = T.matrix()
+    assert np.prod([x.shape[0], 5, x.shape[1]]).eval({x: TALL}) == 40
+    for misuse in (lambda: np.sum([x, x]), lambda: np.array([x.shape[0]])):
+        with pytest.raises(TypeError, match="no value for NumPy"):
+            misuse()

@@ -19,6 +19,7 @@ from labgraph.compile.regions import Region
 from labgraph.graph.nodes import Variable
 from labgraph.graph.settings import config
 from labgraph.graph.types import Array
+from labgraph.tensor.commit import Writers
 
 if TYPE_CHECKING:
     from labgraph.compile.build import Generated
@@ -59,12 +60,16 @@ class NativeRegion:
         self._parameters = [position for position, v in enumerate(region.inputs) if v in parameters]
         self._fixed: dict[tuple[int, int], int] | None = None
         self._builds: list[Build] = []
+        self._planners = Writers()  # Threads that arrive together wait for one build.
 
     def signature(self, values: Sequence[Any]) -> Signature:
         return (*[value.shape for value in values], *[int(values[p]) for p in self.integers], config.threads)
 
     def plan(self, signature: Signature, verify: Callable[[], None]) -> Runner:
         """The runner for a signature. Raises `Unfit` or `TooLargeToInline` where there is none."""
+        return self._planners.exclusively(self._plan, signature, verify)
+
+    def _plan(self, signature: Signature, verify: Callable[[], None]) -> Runner:
         for build in self._candidates(signature, verify):
             if (planned := build.planner(signature[-1], signature)) is not None:
                 break

@@ -40,10 +40,11 @@ def _folder(value: Any) -> str:
 
 def _usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # A container's quota may be far below the cores that it sees. With no quota, the file says "max".
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, max(1, quota // period))
+    # A container's quota may be far below the cores that it sees. No quota reads "max" or -1.
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = (int(n) for f in files for n in Path("/sys/fs/cgroup", f).read_text().split())
+            cores = min(cores, max(1, quota // period)) if quota > 0 else cores
     return cores
 
 

@@ -55,6 +55,14 @@ def test_threads_get_their_own_results_and_see_whole_commits(eager_threads):
         assert all(pool.map(work, range(2, 300)))
 
 
+def test_threads_that_arrive_together_share_one_build(eager_threads, tmp_path):
+    x = T.vector()
+    f = lg.function([x], T.tanh(x).sum())
+    with lg.config.override(cache_dir=tmp_path), ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(f, np.zeros((6, 5)))) == [0] * 6
+    assert f.compilations == 1
+
+
 @posix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_forked_during_a_call_can_call():

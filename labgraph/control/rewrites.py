@@ -44,7 +44,7 @@ def _last_row(final: Variable, n_steps: Variable) -> Variable:
 def without_unread_rows(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> list[Variable]:
     """The outputs, from loops that stack only what is read. The compiler does this for itself."""
     read = set(outputs)
-    last_read = set()
+    last_read: set[Variable] = set()
     given = {variable: variable for variable in inputs}
     for node in toposort(outputs, given):
         is_last = (

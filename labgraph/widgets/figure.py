@@ -59,7 +59,8 @@ def _plot(axes: Axes, chart: Chart, reported: Sequence[int]) -> None:
         axes.axvline(call, color=RED, linestyle=":", linewidth=1)
     if labels != [chart.title]:
         many = len(labels) > 8
-        legend = axes.legend(drawn, labels, fontsize=5 if many else 7, edgecolor="none", ncols=1 + many)
+        columns = 2 if many and max(map(len, labels)) <= 34 else 1
+        legend = axes.legend(drawn, labels, fontsize=5 if many else 7, edgecolor="none", ncols=columns)
         legend.set_in_layout(False)  # Long names would squeeze the charts.
         for text in legend.get_texts():
             text.set_parse_math(False)

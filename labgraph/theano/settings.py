@@ -165,9 +165,7 @@ class Config(Section):
 
     def update(self, settings: list[Any], stacklevel: int = 3) -> None:
         """Set flags from triples of a name, a value and where that came from. A bad value sets none."""
-        parsed = [
-            _parsed(_SPELLINGS.get(name.lower(), name), value, source) for name, value, source in settings
-        ]
+        parsed = [_parsed(_spelled(name), value, source) for name, value, source in settings]
         ignored = {}
         for name, value, source in parsed:
             self._values[name] = value, source
@@ -185,9 +183,7 @@ class Config(Section):
     @contextmanager
     def change_flags(self, given: Mapping[str, Any] | Any = (), **more: Any) -> Iterator[None]:
         """Set flags for a `with` block, or for each call of a decorated function."""
-        values: dict[str, Any] = {
-            _SPELLINGS.get(name.lower(), name): value for name, value in dict(given, **more).items()
-        }
+        values: dict[str, Any] = {_spelled(name): value for name, value in dict(given, **more).items()}
         before = {name: self._values.pop(name) for name in values if name in self._values}
         try:
             with core.override(**{name: getattr(core, name) for name in _CORE if name in values}):
@@ -209,6 +205,11 @@ class Config(Section):
             ignored = "" if name in _SETTINGS else "; ignored"
             lines.append(f"{f'{name} = {self.get(name)}':40} ({source}{ignored})")
         return "\n".join(lines)
+
+
+def _spelled(name: str) -> str:
+    """A known flag's own spelling, in whatever case it was written."""
+    return _SPELLINGS.get(name.lower(), name)
 
 
 def _parsed(name: str, value: Any, source: str) -> tuple[str, Any, str]:

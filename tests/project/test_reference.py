@@ -13,8 +13,8 @@ from labgraph import nn
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 HEADER = """# API reference
 
-Each entry is the start of the name's docstring; `help(name)` has the rest. [Operations](operations.md) describes
-`labgraph.tensor`, and [guards](guards.md) describes `lg.last_report` and `lg.last_monitor`.
+Each entry is the start of the name's docstring; `help(name)` has the rest. [Operations](operations.md)
+describes `labgraph.tensor`, and [guards](guards.md) covers `lg.last_report` and `lg.last_monitor`.
 """
 
 

@@ -26,7 +26,7 @@ CLOCK_TAKES_POINTER = sys.version_info >= (3, 13)
 CLOCK = "PyTime_PerfCounterRaw" if CLOCK_TAKES_POINTER else "_PyTime_GetPerfCounter"
 
 # Longer source than this takes LLVM a good part of a second, during which it cannot be interrupted.
-LONGEST_BLOCKING_SOURCE = 1 << 19
+LONGEST_BLOCKING_SOURCE = 1 << 18
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):

@@ -58,6 +58,11 @@ def ones_like(x: Value, dtype: Any = None) -> Variable:
     return full_like(x, 1, dtype)
 
 
+def positions_for_step(count: Variable, step: Variable) -> Variable:
+    """0, 1, ..., count - 1, or an error if the step turns out to be zero."""
+    return Iota()(count if step.known is not None else switch(equal(step, 0), Iota.ZERO_STEP, count))
+
+
 def arange(start: Value, stop: Value = None, step: Value = 1, dtype: Any = None) -> Variable:
     """Evenly spaced values from `start` up to, but without, `stop`. Integer bounds give int64."""
     if stop is None:
@@ -75,7 +80,7 @@ def arange(start: Value, stop: Value = None, step: Value = 1, dtype: Any = None)
     else:
         count = span if step.known == 1 else -(-span // step)
     from_length = count.owner is not None and count.owner.op.label == "length"
-    values = Iota()(count if from_length else maximum(count, 0))
+    values = positions_for_step(count if from_length else maximum(count, 0), step)
     if start.type.is_float or step.known != 1:
         values = values * step
     return _optionally_in(values if span is stop else values + start, dtype)

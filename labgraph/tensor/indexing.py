@@ -10,6 +10,7 @@ import numpy as np
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.tensor.arithmetic import clip, maximum
+from labgraph.tensor.creation import positions_for_step
 from labgraph.tensor.gathering import Gather, Nonzero, Scatter
 from labgraph.tensor.inputs import Unsaved, Value, as_variable, describe
 from labgraph.tensor.lengths import (
@@ -207,7 +208,7 @@ def _stepped_positions(part: slice, length: Variable) -> Variable:
 
     start = resolved(part.start, switch(backward, high, low))
     stop = resolved(part.stop, switch(backward, low, high))
-    return start + step * Iota()(maximum(-((start - stop) // step), 0))
+    return start + step * positions_for_step(maximum(-((start - stop) // step), 0), step)
 
 
 def _orders(x: Variable, indices: dict[int, Variable], place: int) -> tuple[list[int], list[int]]:

@@ -184,8 +184,12 @@ class Iota(SingleResult):
     """The int64 vector 0, 1, ..., n - 1."""
 
     label = "arange"
+    # The length that stands for a range whose step is zero.
+    ZERO_STEP = -(2**62)
 
     def infer(self, *inputs: Variable) -> TensorType:
+        if inputs[0].known == self.ZERO_STEP:
+            raise GraphError("the step of a slice or a range cannot be zero")
         return TensorType("int64", known_shape(inputs))
 
     def perform(self, *values: Array) -> Array:

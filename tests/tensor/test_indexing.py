@@ -62,3 +62,12 @@ def test_random_keys(backend, seed):
     results = lg.function(list(given), outputs, **backend)(*given.values())
     for got, (key, want) in zip(results, wanted, strict=True):
         np.testing.assert_allclose(got, want, 1e-12, err_msg=str(key), strict=True)
+
+
+@pytest.mark.parametrize("stepped", [lambda x, k: x[::k], lambda x, k: T.arange(0, x.shape[0], k)])
+def test_a_step_that_turns_out_to_be_zero_is_an_error(stepped, backend):
+    x, k = T.lvector(), T.lscalar()
+    f = lg.function([x, k], stepped(x, k), **backend)
+    assert f(np.arange(5), 2).tolist() == [0, 2, 4]
+    with pytest.raises(ValueError, match="step of a slice or a range cannot be zero"):
+        f(np.arange(5), 0)

@@ -19,6 +19,8 @@ from labgraph.cuda.text import Memory
 
 _entry = "table[{}]".format
 
+LONE_BLOCK_BYTES = 48 << 10
+
 
 class Renderer:
     """Gives `source`, `plan`, and in `timed` the statement of each launch. Equal kernels are one."""
@@ -32,9 +34,11 @@ class Renderer:
         steps = self._steps(body, (), ())
         kernels = [(f"kernel{number}", *key[1:]) for key, number in self._kernels.items()]
         self.plan = Plan(kernels, steps, arena, len(self.timed))
+        # A block that fills its multiprocessor's shared memory runs alone, and may take all the registers.
+        bounds = [f"{threads}, 1" if shared > LONE_BLOCK_BYTES else threads for _, threads, shared in kernels]
         functions = [
-            f'extern "C" __global__ void __launch_bounds__({threads}) {name}{text}\n'
-            for (name, threads, _), (text, _, _) in zip(kernels, self._kernels, strict=True)
+            f'extern "C" __global__ void __launch_bounds__({bound}) {name}{text}\n'
+            for (name, _, _), bound, (text, _, _) in zip(kernels, bounds, self._kernels, strict=True)
         ]
         self.source = "\n".join([PRELUDE, *functions])
 

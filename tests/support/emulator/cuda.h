@@ -9,7 +9,7 @@ unsigned long long emulated_shuffle(unsigned long long bits, int mask);
 
 #define __global__
 #define __device__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __align__(bytes)
 // `extern __shared__ uint8 shared_memory[]` then declares a pointer, which each block sets to fresh memory.
 #define __shared__ "C"

@@ -9,10 +9,14 @@ from labgraph.compile import loops, views
 from labgraph.compile.affine import permutation
 from labgraph.compile.arithmetic import identity_of
 from labgraph.compile.domains import viewed
-from labgraph.compile.lengths import Length, Shape, product
+from labgraph.compile.lengths import Length, Shape, ceiling, product
 from labgraph.compile.program import Buffer, View, allocate, row_major
 from labgraph.compile.scope import Scope, stored
-from labgraph.compile.values import Value, context
+from labgraph.compile.values import Value, context, estimate
+
+# In float32 elements.
+CACHE_LINE = 16
+WIDE_ROW = 96
 
 
 class Destination(NamedTuple):
@@ -167,6 +171,26 @@ class Placement:
             elif result.kind == "total" and result.detail != "last":
                 start = views.literal(identity_of(result.detail, result.dtype), result.dtype, result.shape)
                 self._fill(loop, start, self.home(result))
+        if loop.detail.parallel:
+            self._keep_rows_apart(loop)
+
+    def _keep_rows_apart(self, loop: Value) -> None:
+        """Lay out row by row the narrow histories that only parts read, so parts share no cache line."""
+        histories = [r for r in self.scope.results[loop] if r.kind == "blocks" and r.detail[0] == 1]
+        if not any(
+            history.rank > 2 and estimate(product(history.shape[2:])) >= CACHE_LINE for history in histories
+        ):
+            return
+        others = [unit for unit in self.scope.members if not (unit.kind == "loop" and unit.detail.parallel)]
+        read_whole = {source for unit in others for source in self.scope.reads(unit)}
+        for history in histories:
+            is_narrow = estimate(product(history.shape[2:])) < WIDE_ROW
+            if is_narrow and history not in self.homes and history not in read_whole:
+                steps, rows, *inner = history.shape
+                # An odd number of lines from row to row spreads them over the cache's sets.
+                pitch = (2 * ceiling(steps * product(inner), 2 * CACHE_LINE) + 1) * CACHE_LINE
+                home = allocate(history.dtype, (rows, pitch), self.private)
+                self.homes[history] = home._replace(strides=(product(inner), pitch, *row_major(tuple(inner))))
 
 
 def _groups(reshape: Value) -> list[range]:

@@ -185,6 +185,8 @@ class _Graph:
             else:
                 computed = self._run_node(stage, [value_of(v) for v in self.partition.needs(stage)], call)
                 values.update(zip(stage.outputs, map(_contiguous, computed), strict=True))
+                if getattr(stage.op, "library", False):  # Its results are new, unlike those of `as_op`.
+                    fresh.update(stage.outputs)
             for variable in finished:
                 values.pop(variable, None)
         results = []

@@ -76,7 +76,7 @@ def define_poll(module: Module) -> str:
     word = function.value(f"select i1 {raised}, i64 {INTERRUPTED}, i64 {gives_up}")
     function.do(f"store atomic i64 {word}, ptr {function.offset(frame, 'i64', ABORTED)} monotonic, align 8")
     function.do(f"ret i1 {is_aborted(function, frame)}")
-    return module.define(function, "poll", "i1")
+    return module.define(function, "poll", "i1", quick=True)
 
 
 def define_entry(module: Module, main: str, layout: Layout, poll: str) -> None:

@@ -21,6 +21,8 @@ CACHE_MISS_LANE = 6
 ROW_START = 4
 HORIZONTAL_REDUCTION = 12
 CACHED_ELEMENTS = 1 << 13
+STREAMED_ELEMENTS = 1 << 20
+STREAM_AHEAD = 2048
 # A chain of dependent instructions this long needs a second vector beside it to keep the core busy.
 LONG_BODY = 24
 LARGEST_DOUBLED_BODY = 260
@@ -116,10 +118,14 @@ def make_nest(statement: Map, machine: Machine, estimate: Estimate) -> list[Stat
             store = store._replace(accumulate=True)
         stores.append(store)
     long_rows = not isinstance(length, int) or length > 1024
-    return [
-        *fills,
-        Nest(statement.domain, stores, statement.ordered, lanes, long_rows, nodes=statement.nodes),
-    ]
+    nest = Nest(statement.domain, stores, statement.ordered, lanes, long_rows, nodes=statement.nodes)
+    if sums_long_rows and lanes > 1:
+        # A sum only reads, and is held up by memory unless many lines are on their way.
+        streams = [
+            v for v in nest.reads() if v.strides[-1] == 1 and estimate(v.buffer.size) > STREAMED_ELEMENTS
+        ]
+        nest.ahead = dict.fromkeys(streams, STREAM_AHEAD)
+    return [*fills, nest]
 
 
 def _doubles(length: Length, lanes: int, estimate: Estimate) -> bool:

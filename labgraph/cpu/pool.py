@@ -74,7 +74,7 @@ def _define_drain(module: Module) -> str:
             function.fresh(f"atomicrmw add ptr {function.offset(pool, 'i64', DONE)}, i64 1 seq_cst")
         iteration.values = ["true"]
     function.do("unreachable")
-    return module.define(function, "drain", "i1")
+    return module.define(function, "drain", "i1", quick=True)
 
 
 def _wait_a_little(function: Function, waited: str, machine: Machine) -> None:
@@ -108,7 +108,7 @@ def _define_worker(module: Module, drain: str, machine: Machine) -> None:
                 )
             iteration.values[0] = "0"
     function.do("unreachable")
-    module.define(function, "worker", exported=True)
+    module.define(function, "worker", exported=True, quick=True)
 
 
 def _define_run_parts(module: Module, drain: str, machine: Machine) -> None:
@@ -155,7 +155,7 @@ def _define_run_parts(module: Module, drain: str, machine: Machine) -> None:
         ):
             function.fresh(f"call i1 {frame.read(function, call, frame.POLL)}(ptr {call}, i64 0)")
     function.do("unreachable")
-    module.define(function, "run_parts", "i1", exported=True)
+    module.define(function, "run_parts", "i1", exported=True, quick=True)
 
 
 def source(machine: Machine) -> str:

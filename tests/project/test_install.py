@@ -74,6 +74,7 @@ def test_an_install_works_in_jupyterlab(way, sources, bare, tmp_path):
     python = tmp_path / "environment" / "bin" / "python"
     call(os.environ.get("LABGRAPH_TEST_PYTHON", sys.executable), "-m", "venv", python.parents[1])
     call(python, "-m", "pip", "install", "--no-compile", sources[way], env=bare, cwd=tmp_path)
+    bare["LABGRAPH_CACHE_DIR"] = str(tmp_path / "cache")  # Empty, so that this install has to build code.
     with chromium() as browser, jupyterlab(tmp_path, python=python, environment=bare) as address:
         notebook = Notebook(browser.new_page(), address, tmp_path)
         load = "%load_ext labgraph\n%labgraph config floatX=float32"

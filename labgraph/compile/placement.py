@@ -146,7 +146,7 @@ class Placement:
                 self._fill(reader, operand.base, self.home(operand.base))
 
     def _place_reshape(self, value: Value) -> None:
-        (source,), groups = value.arguments, _groups(value)
+        (source,), groups = value.arguments, views.spans_of(value.detail)
         if value not in self.homes and stored([source]) and source.base.kind not in ("carry", "final"):
             home = self.home(source)
             strides = [_merged_stride(source.shape, home.strides, group) for group in groups]
@@ -191,11 +191,6 @@ class Placement:
                 pitch = (2 * ceiling(steps * product(inner), 2 * CACHE_LINE) + 1) * CACHE_LINE
                 home = allocate(history.dtype, (rows, pitch), self.private)
                 self.homes[history] = home._replace(strides=(product(inner), pitch, *row_major(tuple(inner))))
-
-
-def _groups(reshape: Value) -> list[range]:
-    ends = [sum(reshape.detail[: group + 1]) for group in range(reshape.rank)]
-    return [range(end - size, end) for end, size in zip(ends, reshape.detail, strict=True)]
 
 
 def _merged_stride(shape: Shape, strides: Shape, group: range) -> Length | None:

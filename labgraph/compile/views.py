@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -116,12 +117,14 @@ def varies(value: Value, axis: int) -> bool:
     return value.kind != "literal" and value.shape[axis] != 1
 
 
+def spans_of(groups: Sequence[int]) -> list[range]:
+    """The axes in each group, given how many neighbours each one takes."""
+    return [range(start, end) for start, end in pairwise(accumulate(groups, initial=0))]
+
+
 def merge_axes(source: Value, groups: Sequence[int]) -> Value:
     """The source with each group of neighbouring axes as one axis."""
-    spans: list[range] = []
-    for group in groups:
-        start = spans[-1].stop if spans else 0
-        spans.append(range(start, start + group))
+    spans = spans_of(groups)
     shape = tuple(product(source.shape[axis] for axis in span) for span in spans)
     if 1 in source.shape:
         counts = [sum(source.shape[axis] != 1 for axis in span) for span in spans]

@@ -163,7 +163,7 @@ class _Ownership:
             return self._addressed(value)
         axis = next(share.axis for share in shares if share.axis is not None)
         if kind == "reshape":
-            starts = [sum(value.detail[:group]) for group in range(value.rank)]
+            starts = [span.start for span in views.spans_of(value.detail)]
             if axis not in starts or value.detail[starts.index(axis)] != 1:
                 raise Coupled
             return Share(remake(value, [shares[0].value]), starts.index(axis))

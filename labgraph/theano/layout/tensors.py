@@ -1,14 +1,6 @@
-"""Where each of Theano's names comes from.
-
-A module maps each source to the names that it takes from there: `name`, `spelling=name`, or `*` for all.
-A source with a leading dot is in this package. `ALSO` lists other modules whose names it has too.
-Later sources win.
-"""
+"""Theano's modules for operations on tensors."""
 
 from __future__ import annotations
-
-ALSO = "also"
-NOT_EXPORTED = ("Any", "INPUT_MAKERS", "import_module")
 
 _TYPES = " ".join(
     prefix + kind
@@ -21,124 +13,10 @@ _CONVOLUTION_CLASSES = " ".join(
     for role in ("", "_gradInputs", "_gradWeights")
 )
 
-_CORE: dict[str, dict[str, str]] = {
-    "": {
-        ALSO: "theano.scan_module.scan_views",
-        ".settings": "config change_flags __version__=version",
-        ".storage": "shared",
-        ".variables": "_asarray=asarray get_scalar_constant_value",
-        ".functions": "function In Out Param SymbolicInput=In SymbolicOutput=Out",
-        ".modes": "Mode predefined_modes",
-        ".loops": "scan scan_checkpoints OrderedUpdates",
-        ".gradients": "grad Rop Lop subgraph_grad",
-        ".graphs": "clone FunctionGraph",
-        ".subgraphs": "OpFromGraph",
-        ".protocol": "Op OpenMPOp=Op Apply",
-        ".text": "pp=pprint pprint",
-        "labgraph.graph.nodes": "Variable Constant",
-        "labgraph.graph.types": "Type=TensorType",
-        "labgraph.tensor": "dot sparse_grad=as_variable",
-        ".tensors": "as_op",
-    },
-    "version": {".settings": "version full_version=version short_version=version"},
-    "configdefaults": {
-        ".settings": "config",
-        ".compatibility": "python_int_bitwidth local_bitwidth=python_int_bitwidth",
-    },
-    "configparser": {".settings": "config change_flags"},
-    "compat": {
-        ".compatibility": "PY3 exc_message cmp",
-        "builtins": "izip=zip imap=map ifilter=filter",
-        "collections": "OrderedDict defaultdict deque",
-        "io": "BytesIO",
-        "itertools": "izip_longest=zip_longest",
-    },
-    "compat.python2x": {"collections": "OrderedDict defaultdict deque", "builtins": "all any"},
-    "sparse": {".classes": "SparseType SparseVariable=SparseType"},
-    "misc": {},
-    "misc.safe_asarray": {".variables": "_asarray=asarray"},
-    "updates": {".loops": "OrderedUpdates"},
-    "ifelse": {"labgraph.control.ifelse": "ifelse", ".classes": "IfElse"},
-    "printing": {
-        ".text": "debugprint pp=pprint pprint pydotprint Print hex_digest min_informative_str=pprint"
-    },
-    "gradient": {
-        ".gradients": """grad Rop Lop subgraph_grad disconnected_grad undefined_grad grad_clip grad_scale
-            DisconnectedGrad UndefinedGrad disconnected_grad_ undefined_grad_ zero_grad_
-            consider_constant_=zero_grad_""",
-        ".absent": """DisconnectedType NullType NullTypeGradError disconnected_type grad_undefined
-            grad_not_implemented""",
-        ".differences": "verify_grad numeric_grad",
-        "labgraph.autodiff.derivatives": "DisconnectedInputError",
-        "labgraph.autodiff.overrides": """consider_constant=stop_gradient zero_grad=stop_gradient
-            ConsiderConstant=StopGradient ZeroGrad=StopGradient GradClip=CustomGradient
-            GradScale=CustomGradient""",
-        "labgraph.control": "jacobian hessian",
-        "labgraph.runtime.gradient_check": "GradientError",
-    },
-    "scalar": {
-        ".variables": "upcast constant float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64",
-        "labgraph.tensor": """as_scalar=as_variable add sub mul true_div pow neg abs_ sqr sqrt exp log tanh
-            maximum minimum switch""",
-    },
-    "scalar.basic": {ALSO: "theano.scalar"},
-    "scalar.sharedvar": {".storage": "shared", "labgraph.tensor.shared": "ScalarSharedVariable=Shared"},
-}
-
-_SCAN: dict[str, dict[str, str]] = {
-    "scan_module": {
-        ALSO: "theano.scan_module.scan_views theano.scan_module.scan_utils",
-        ".loops": "scan scan_checkpoints",
-    },
-    "scan_module.scan": {".loops": "scan"},
-    "scan_module.scan_views": {".loops": "map reduce foldl foldr"},
-    "scan_module.scan_checkpoints": {".loops": "scan_checkpoints"},
-    "scan_module.scan_op": {"labgraph.control.scan_op": "Scan"},
-    "scan_module.scan_utils": {"labgraph.control": "until", ".graphs": "clone equal_computations"},
-}
-
-_GRAPHS: dict[str, dict[str, str]] = {
-    "gof": {ALSO: "theano.gof.op theano.gof.fg theano.gof.type", "labgraph.graph.nodes": "Variable Constant"},
-    "gof.op": {".protocol": "Op PureOp=Op OpenMPOp=Op Apply", ".eager": "get_test_value get_debug_values"},
-    "gof.type": {"labgraph.graph.types": "Type=TensorType"},
-    "gof.null_type": {".absent": "NullType null_type"},
-    "gof.fg": {".graphs": "FunctionGraph", "labgraph.graph.errors": "MissingInputError"},
-    "gof.graph": {
-        ".graphs": """ancestors inputs io_toposort general_toposort variables orphans variables_and_orphans
-            ops list_of_nodes=io_toposort is_in_ancestors clone=clone_graph clone_get_equiv is_same_graph""",
-        ".protocol": "Apply",
-        "labgraph.graph.nodes": "Variable Constant",
-    },
-    "gof.sched": {".graphs": "sort_apply_nodes"},
-    "gof.utils": {".protocol": "MethodNotDefined", "labgraph.graph.nodes": "scratchpad=Tag Scratchpad=Tag"},
-    "compile": {
-        ALSO: """theano.compile.mode theano.compile.io theano.compile.function_module theano.compile.pfunc
-            theano.compile.sharedvalue theano.compile.ops theano.compile.builders""",
-        ".functions": "function",
-        ".modes": "DebugMode",
-    },
-    "compile.mode": {".modes": "Mode FAST_RUN FAST_COMPILE predefined_modes get_mode get_default_mode"},
-    "compile.nanguardmode": {".modes": "NanGuardMode"},
-    "compile.debugmode": {
-        ".modes": "DebugMode",
-        "labgraph.runtime.debugging.errors": "BadOptimization BadThunkOutput=BadKernel",
-    },
-    "compile.io": {".functions": "In Out SymbolicInput=In SymbolicOutput=Out"},
-    "compile.function": {".functions": "function"},
-    "compile.function_module": {".functions": "Function UnusedInputError"},
-    "compile.pfunc": {".functions": "pfunc=function Param In", ".graphs": "rebuild_collect_shared"},
-    "compile.sharedvalue": {".storage": "shared", "labgraph.tensor.shared": "SharedVariable=Shared"},
-    "compile.builders": {".subgraphs": "OpFromGraph"},
-    "compile.ops": {
-        "labgraph.tensor": "shape specify_shape view_op=copy deep_copy_op=copy",
-        ".tensors": "as_op",
-        ".classes": "Shape_i SpecifyShape DeepCopyOp ViewOp",
-    },
-}
-
 _TENSORS: dict[str, dict[str, str]] = {
+    "sparse": {".classes": "SparseType SparseVariable=SparseType"},
     "tensor": {
-        ALSO: "theano.tensor.basic theano.tensor.subtensor theano.tensor.elemwise theano.tensor.sort",
+        "also": "theano.tensor.basic theano.tensor.subtensor theano.tensor.elemwise theano.tensor.sort",
         ".tensors": "bincount fill_diagonal fill_diagonal_offset unravel_index",
         ".variables": "NoneConst",
         ".storage": "_shared=shared",
@@ -219,12 +97,12 @@ _TENSORS: dict[str, dict[str, str]] = {
     "tensor.signal": {},
     "tensor.signal.conv": {".convolutions": "conv2d=signal_conv2d"},
     "tensor.signal.pool": {".pools": "pool_2d pool_3d Pool max_pool_2d_same_size max_pool_2d=pool_2d"},
-    "tensor.signal.downsample": {ALSO: "theano.tensor.signal.pool"},
+    "tensor.signal.downsample": {"also": "theano.tensor.signal.pool"},
 }
 
 _NETWORKS: dict[str, dict[str, str]] = {
     "tensor.nnet": {
-        ALSO: "theano.tensor.nnet.nnet theano.tensor.nnet.sigm",
+        "also": "theano.tensor.nnet.nnet theano.tensor.nnet.sigm",
         ".convolutions": """conv2d conv3d=convolve conv2d_transpose abstract_conv2d=convolve
             conv2d_grad_wrt_inputs=grad_wrt_inputs separable_conv2d=separable_conv""",
         ".networks": "batch_normalization",
@@ -264,11 +142,11 @@ _SANDBOX: dict[str, dict[str, str]] = {
     "sandbox": {},
     "sandbox.rng_mrg": {".streams": "MRG_RandomStreams"},
     "sandbox.softsign": {"labgraph.tensor.nnet": "softsign"},
-    "sandbox.neighbours": {ALSO: "theano.tensor.nnet.neighbours"},
-    "sandbox.linalg": {ALSO: "theano.tensor.nlinalg theano.tensor.slinalg"},
-    "sandbox.linalg.ops": {ALSO: "theano.sandbox.linalg"},
+    "sandbox.neighbours": {"also": "theano.tensor.nnet.neighbours"},
+    "sandbox.linalg": {"also": "theano.tensor.nlinalg theano.tensor.slinalg"},
+    "sandbox.linalg.ops": {"also": "theano.sandbox.linalg"},
     "sandbox.cuda": {
-        ALSO: "theano.sandbox.cuda.basic_ops",
+        "also": "theano.sandbox.cuda.basic_ops",
         ".gpu": "cuda_available cuda_enabled use CudaNdarrayType dnn_available",
         ".variables": """fscalar fvector fmatrix frow fcol ftensor3 ftensor4 scalar=fscalar vector=fvector
             matrix=fmatrix row=frow col=fcol tensor3=ftensor3 tensor4=ftensor4""",
@@ -281,22 +159,11 @@ _SANDBOX: dict[str, dict[str, str]] = {
     "sandbox.cuda.dnn": {".gpu": "dnn_available"},
 }
 
-MODULES = {
-    f"theano.{path}".rstrip("."): sources
-    for group in (_CORE, _SCAN, _GRAPHS, _TENSORS, _NETWORKS, _SANDBOX)
-    for path, sources in group.items()
-}
+MODULES = _TENSORS | _NETWORKS | _SANDBOX
 
-_NO_OPTIMISER = "Theano's optimiser is not here; see lg.rewrite and lg.DebugMode"
-# Why some names are missing, and what to use.
 ABSENT = {
     "theano.sparse": "it has no sparse tensors; index a dense one, or use inc_subtensor",
-    "theano.typed_list": "it has no symbolic lists; use a tensor with one more axis",
-    "theano.gpuarray": "set device=cuda, and every function runs on the GPU",
     "theano.sandbox.cuda": "set device=gpu, and use the ordinary operations, which then run on the GPU",
     "theano.tensor.fft": "it has no complex numbers; wrap np.fft with lg.as_op",
     "theano.tensor.inplace": "the compiler reuses memory itself, so use the ordinary operations",
-    "theano.compile.MonitorMode": "use NanGuardMode to find a NaN, or f.trace(...) to see every value",
-    "theano.d3viz": "use lg.inspect(graph).save('graph.html')",
-    **dict.fromkeys(["theano.gof.opt", "theano.gof.local_optimizer", "theano.compile.optdb"], _NO_OPTIMISER),
 }

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.theano_layer.upstream.expected import COMPILED, FILES
+from tests.theano_layer.upstream import expected_graphs, expected_tensors
+from tests.theano_layer.upstream.reasons import COMPILED
 
 pytestmark = pytest.mark.full
+FILES = expected_graphs.FILES | expected_tensors.FILES
 
 
 @pytest.fixture(scope="session")

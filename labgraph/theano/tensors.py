@@ -7,8 +7,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-import numpy as np
-
 import labgraph.tensor as T
 from labgraph.graph.nodes import Variable
 from labgraph.tensor import python_op
@@ -203,14 +201,6 @@ def get_canonical_form_slice(theslice: Any, length: Value) -> tuple[Any, Any]:
     places, step = T.arange(length)[theslice], T.as_variable(1 if theslice.step is None else theslice.step)
     first = T.minimum(places[:1].sum(), places[-1:].sum())
     return slice(first, first + places.size * abs(step), abs(step)), T.sign(step)
-
-
-def allclose(a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
-    """Whether two arrays agree, to a tolerance that suits their dtypes."""
-    is_narrow = any(np.asarray(x).dtype == "float32" for x in (a, b))
-    return np.allclose(
-        a, b, 1e-5 if rtol is None else rtol, (1e-5 if is_narrow else 1e-8) if atol is None else atol
-    )
 
 
 def as_op(itypes: Any, otypes: Any, infer_shape: Any = None) -> Any:

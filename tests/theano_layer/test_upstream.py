@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,11 @@ def upstream(tmp_path_factory):
     return target / "theano"
 
 
+def matches(name, patterns):
+    """Whether a test is listed, with or without its class. A pattern may hold `*`."""
+    return any(fnmatchcase(part, pattern) for part in (name, name.partition(".")[2]) for pattern in patterns)
+
+
 @pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
 @pytest.mark.parametrize("file", FILES)
 def test_only_the_listed_tests_fail(run, upstream, file, mode):
@@ -32,6 +38,7 @@ def test_only_the_listed_tests_fail(run, upstream, file, mode):
     result = run(Path(__file__).parent / "upstream/run.py", upstream / file, THEANO_FLAGS=f"mode={mode}")
     outcomes = [json.loads(line) for line in result.stdout.splitlines()]
     failures = {name: error for name, outcome, error in outcomes if outcome == "failed"}
-    surprises = {n: e for n, e in failures.items() if n not in listed and n.partition(".")[2] not in listed}
-    assert surprises == {}
-    assert (sum(outcome == "passed" for _, outcome, _ in outcomes), len(failures)) == (passes, len(listed))
+    assert {name: error for name, error in failures.items() if not matches(name, listed)} == {}
+    assert sum(outcome == "passed" for _, outcome, _ in outcomes) == passes
+    unpassed = [name for name, outcome, _ in outcomes if outcome in ("failed", "values")]
+    assert [pattern for pattern in listed if not any(matches(name, [pattern]) for name in unpassed)] == []

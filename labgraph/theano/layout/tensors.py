@@ -30,7 +30,8 @@ _TENSORS: dict[str, dict[str, str]] = {
         "labgraph.tensor": "*",
         ".tensors": """sum prod mean var std zeros_like ones_like concatenate reshape split tri shape_padleft
             shape_padright flatten round iround round_half_away_from_zero stack horizontal_stack
-            vertical_stack second fill=second ceil_intdiv tri_gamma is_flat cov _allclose=allclose""",
+            vertical_stack second fill=second ceil_intdiv tri_gamma is_flat cov""",
+        ".testing": "_allclose=allclose _get_atol_rtol=tolerances",
         ".variables": f"""{_TYPES} TensorType Tensor=TensorType TensorVariable tensor constant
             as_tensor_variable as_tensor=as_tensor_variable cast addbroadcast unbroadcast patternbroadcast
             get_scalar_constant_value extract_constant get_vector_length NotScalarConstantError all_dtypes
@@ -139,6 +140,11 @@ _NETWORKS: dict[str, dict[str, str]] = {
 }
 
 _SANDBOX: dict[str, dict[str, str]] = {
+    "tests": {},
+    "tests.unittest_tools": {
+        ".testing": "fetch_seed seed_rng verify_grad assert_allclose WrongValue InferShapeTester",
+        "unittest": "SkipTest",
+    },
     "sandbox": {},
     "sandbox.rng_mrg": {".streams": "MRG_RandomStreams"},
     "sandbox.softsign": {"labgraph.tensor.nnet": "softsign"},

@@ -2,7 +2,7 @@
 
     python -m labgraph.theano run.py FILE [NAME ...]
 
-A name that the file cannot import from Theano's internals fails only the tests that use it.
+The outcome "values" means that the test ran to its end, and that only assertions about nodes failed.
 """
 
 import ast
@@ -14,50 +14,11 @@ import sys
 import traceback
 import unittest
 import warnings
-from types import ModuleType
+from importlib import import_module
+from pathlib import Path
 
 import helpers
-
-
-class Internal:
-    """Stands for a name that labgraph does not provide. Any use of it fails."""
-
-    def __init__(self, reason):
-        self.reason = reason
-
-    def _fail(self, *arguments, **keywords):
-        raise ImportError(self.reason)
-
-    __getattr__ = __call__ = __instancecheck__ = __eq__ = _fail
-    __hash__ = object.__hash__
-
-
-def statements(tree):
-    """The file's statements, with one import for each name."""
-    for statement in tree.body:
-        if isinstance(statement, ast.ImportFrom):
-            for name in statement.names:
-                yield ast.copy_location(ast.ImportFrom(statement.module, [name], statement.level), statement)
-        else:
-            yield statement
-
-
-def load(path):
-    """The file as a module, and for each test that could not even be defined, the error."""
-    module = sys.modules["upstream_tests"] = ModuleType("upstream_tests")
-    module.__file__, undefined = path, {}
-    with open(path, encoding="utf-8") as file:
-        tree = ast.parse(file.read())
-    for statement in statements(tree):
-        try:
-            exec(compile(ast.Module([statement], []), path, "exec"), vars(module))
-        except Exception as error:
-            if isinstance(statement, ast.ImportFrom):
-                setattr(module, statement.names[0].asname or statement.names[0].name, Internal(str(error)))
-            for node in ast.walk(statement):
-                if isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
-                    undefined[node.name if node is statement else f"{statement.name}.{node.name}"] = error
-    return module, undefined
+from loading import Loader
 
 
 def run_function(test):
@@ -79,38 +40,48 @@ def run_method(cls, name):
 
 
 def tests_in(module):
+    statements = ast.parse(Path(module.__file__).read_text("utf-8")).body
+    imported = {n.asname or n.name for s in statements if isinstance(s, ast.ImportFrom) for n in s.names}
     for name, member in list(vars(module).items()):
-        if type(member) is Internal or getattr(member, "__module__", None) != module.__name__:
+        if name in imported:
             continue
         if inspect.isclass(member):
-            if hasattr(member, "eval_output_and_check"):
-                member.eval_output_and_check = helpers.value_of
             if issubclass(member, unittest.TestCase) or name.lower().startswith("test"):
+                member.check_name = False  # Some classes would look themselves up where nose put them.
                 for method in [method for method in dir(member) if method.startswith("test")]:
-                    yield f"{name}.{method}", lambda cls=member, method=method: run_method(cls, method)
-        elif name.startswith("test") and callable(member):
+                    if callable(getattr(member, method)):
+                        yield f"{name}.{method}", lambda cls=member, method=method: run_method(cls, method)
+        elif name.startswith("test") and inspect.isfunction(member):
             yield name, lambda test=member: run_function(test)
 
 
 def described(error, path):
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename == path] or frames
+    own = [frame for frame in frames if frame.filename == str(path)] or frames
     return f"{type(error).__name__}: {error}"[:300] + f" @ {own[-1].lineno}: {own[-1].line}"
 
 
-def main(path, *chosen):
+def main(file, *chosen):
     warnings.simplefilter("ignore")
     helpers.provide()
-    module, undefined = load(path)
-    for name, error in undefined.items():
+    path = Path(file).resolve()
+    loader = Loader(next(folder for folder in path.parents if folder.name == "theano"))
+    loader.install()
+    module = import_module(".".join(path.with_suffix("").relative_to(loader.root.parent).parts))
+    for name, error in loader.undefined[module].items():
         print(json.dumps([name, "failed", described(error, path)]))
     for name, test in tests_in(module):
         if chosen and not any(name.endswith(part) for part in chosen):
             continue
-        outcome = ["passed", ""]
+        loader.node_failures.clear()
         try:
             with contextlib.redirect_stdout(io.StringIO()):
                 test()
+            outcome = (
+                ["values", described(loader.node_failures[0], path)]
+                if loader.node_failures
+                else ["passed", ""]
+            )
         except unittest.SkipTest as reason:
             outcome = ["skipped", str(reason)]
         except Exception as error:

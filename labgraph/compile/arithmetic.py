@@ -124,6 +124,22 @@ def _is_product(value: Value) -> bool:
     return value.kind == "map" and value.detail == "multiply"
 
 
+def is_outer_product(value: Value) -> bool:
+    """Whether each of two factors lacks an axis, so that a sum of such values is a contraction."""
+    return (
+        _is_product(value)
+        and value.dtype in FLOATS
+        and all(0 < sum(varies(a, axis) for axis in range(a.rank)) < a.rank for a in value.arguments)
+    )
+
+
+def summands(value: Value) -> Sequence[Value]:
+    """The two terms of an addition, fused or not. Any other value has none."""
+    if value.kind == "map" and value.detail == "fma":
+        return value.arguments[2], apply("multiply", *value.arguments[:2])
+    return value.arguments if value.kind == "map" and value.detail == "add" else ()
+
+
 def _add_pieces(first: Value, second: Value) -> Value | None:
     """The sum of two concatenations, piece by piece, if their boundaries can be put in order."""
     if not (first.kind == second.kind == "concatenate" and first.detail == second.detail):

@@ -55,6 +55,8 @@ LARGEST_CACHED_SEQUENCE = 1 << 17
 # A right operand of at most so many elements is packed whole, once for all the products that read it.
 LARGEST_SHARED_PACKING = 1 << 17
 CACHE_LINE_ELEMENTS = 32
+# What fetching a weight costs, in multiplications. With few rows, that is most of a product's time.
+WEIGHT_READ = 4
 
 
 @dataclass
@@ -217,7 +219,7 @@ class Scheduler:
         return replace(result, right=result.right._replace(buffer=done[key].buffer))
 
     def _shared_out(self, plan: Product) -> list[Statement]:
-        amount = upper_bound(product(plan.domain))
+        amount = upper_bound(product(plan.domain) + WEIGHT_READ * plan.size(plan.right_axes))
         if not self._shares(amount, in_a_step=3):
             return self._serial(plan, self.private)
         axis, counter = _axis_to_share(plan), new_counter()

@@ -155,3 +155,31 @@ def test_a_stacked_state_is_one_kernel_over_its_columns():
     states, _ = lg.scan(step, outputs_info=start, n_steps=50)
     body = statements([start], states[-1], np.ones((40, 2)))
     assert [len(loop.body) for loop in innermost_loops(body)] == [1], listing(body)
+
+
+def test_outer_products_of_a_state_with_no_batch_leave_the_steps(backend):
+    x, weights = T.dmatrix(), [lg.shared(rng.normal(size=shape) / 5) for shape in [(24, 10), (24, 24)]]
+
+    def step(x_t, h):
+        return T.tanh(weights[0] @ x_t + weights[1] @ T.tanh(h @ weights[1]))
+
+    gradients = lg.grad((lg.scan(step, sequences=x, outputs_info=T.zeros(24))[0] ** 2).sum(), weights)
+    data = rng.normal(size=(50, 10))
+    maps = [s for loop in innermost_loops(statements([x], gradients, data)) for s in loop.body]
+    assert max(np.prod(s.domain) for s in maps if isinstance(s, Map)) == 24
+    expected = lg.function([x], gradients, mode="reference")(data)
+    for got, want in zip(lg.function([x], gradients, **backend)(data), expected, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-10)
+
+
+def test_a_loop_is_not_split_where_each_part_would_repeat_its_work():
+    costs = T.dmatrix()
+
+    def step(rows, columns):
+        rows = T.logsumexp(columns - costs, axis=1)
+        return rows, T.logsumexp(rows[:, None] - costs, axis=0)
+
+    starts = [T.zeros(length) for length in costs.shape]
+    (rows, columns), _ = lg.scan(step, outputs_info=starts, n_steps=50)
+    body = statements([costs], [rows[-1], columns[-1]], np.ones((200, 180)))
+    assert (count(Loop, body), count(Split, body)) == (1, 0), listing(body)

@@ -128,6 +128,7 @@ class _Hoisting:
             if value in staying or value in self.before:
                 continue
             shared = value.kind == "contract" and (value in summed or len(self._varying(value)) == 1)
+            shared = shared or (value in summed and arithmetic.is_outer_product(value))
             follows = any(argument in after for argument in value.arguments)
             if follows or shared or (value.kind not in VIRTUAL and self._is_narrow(value)):
                 after.add(value)
@@ -198,6 +199,8 @@ class _Hoisting:
         operands, axes = [term], [0]
         if term.kind in ("contract", "reduce") and term.detail.combine == combine:
             operands, axes = list(term.arguments), [0, *(axis + 1 for axis in term.detail.axes)]
+        elif combine == "sum" and arithmetic.is_outer_product(term):
+            operands = list(term.arguments)
         batched = [self._batch(operand) for operand in operands]
         context().node = term.node
         return loops.total(chunks, arithmetic.reduce(combine, batched, axes), combine)

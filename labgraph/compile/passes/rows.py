@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from labgraph.compile import arithmetic, loops, views
@@ -88,6 +88,10 @@ def _describe(loop: Value, emissions: Sequence[Value], body: Sequence[Value], ro
     )
 
 
+def _elements(values: Iterable[Value]) -> int:
+    return sum(estimate(product(value.domain)) for value in values if value.kind not in VIRTUAL | EMISSIONS)
+
+
 class _Ownership:
     """Rewrites a loop's values as those of one part, or raises `Coupled`."""
 
@@ -103,7 +107,9 @@ class _Ownership:
         for value in body:
             context().node = value.node
             self.shares[value] = self._share(value)
-        if all(self.shares[emission][1:] == (None, None) for emission in emissions):
+        repeated = {value for value in body if self.shares[value][1:] == (None, None)}
+        # Each part repeats the work that no row affects, so that must be the lesser share.
+        if repeated.issuperset(emissions) or 2 * _elements(repeated) > _elements(body):
             raise Coupled
         context().node = self.loop.node
         parallel = loops.loop(Header(self.counter, self.parts, parallel=True))

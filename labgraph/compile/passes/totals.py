@@ -50,14 +50,10 @@ def _accumulator(final: Value) -> Value:
     """A carry that only adds up the steps is a total, which neither orders them nor couples batch rows."""
     loop = final.arguments[0]
     carry, following = loops.carries_of(loop)[final.detail], loops.nexts_of(loop)[final.detail]
-    if following.kind != "map" or loops.until_of(loop):
+    terms = arithmetic.summands(following)
+    if carry not in terms or loops.until_of(loop):
         return final
-    if following.detail == "fma" and following.arguments[2] is carry:
-        term = arithmetic.apply("multiply", *following.arguments[:2])
-    elif following.detail == "add" and carry in following.arguments:
-        term = following.arguments[following.arguments[0] is carry]
-    else:
-        return final
+    term = terms[terms[0] is carry]
     others = [value for position, value in enumerate(loops.nexts_of(loop)) if position != final.detail]
     # Only a summary of larger states that starts at zero is reordered, as any reduction may be.
     is_summary = views.is_literal(loop.arguments[final.detail], 0) and any(
@@ -80,23 +76,24 @@ def _total(loop: Value, term: Value, combine: str) -> Value:
             return value.arguments if fixed and value.size >= value.base.size else ()
         if value.kind in ("reshape", "concatenate"):
             return value.arguments
-        is_sum = combine == "sum" and value.kind == "map" and value.detail == "add"
-        return value.arguments if is_sum and any(map(_accumulates_in_place, value.arguments)) else ()
+        terms = arithmetic.summands(value) if combine == "sum" else ()
+        return terms if any(map(_accumulates_in_place, terms)) else ()
 
     totals: dict[Value, Value] = {}
     for value in postorder([term], parts):
-        if parts(value):
-            totals[value] = remake(value, [totals[part] for part in parts(value)])
-        else:
+        if not (own := [totals[part] for part in parts(value)]):
             totals[value] = _plain_total(loop, value, combine)
+        else:
+            totals[value] = arithmetic.apply("add", *own) if value.kind == "map" else remake(value, own)
     return totals[term]
 
 
 def _accumulates_in_place(value: Value) -> bool:
     value = value.base
-    while value.kind == "map" and value.detail == "add":
-        value = value.arguments[0].base
-    return value.kind in ("contract", "reduce", "scatter", "concatenate")
+    while terms := arithmetic.summands(value):
+        value = terms[0].base
+    kinds = ("contract", "reduce", "scatter", "concatenate")
+    return value.kind in kinds or arithmetic.is_outer_product(value)
 
 
 def _plain_total(loop: Value, term: Value, combine: str) -> Value:

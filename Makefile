@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 WITH_NODE := PATH="$(BIN):$$PATH"
-INSTALL := "$(BIN)/uv" pip install --quiet
+INSTALL := "$(BIN)/uv" pip install --quiet --compile-bytecode
 VIEWS := $(shell find extension/src extension/style -type f) extension/package-lock.json labgraph/widgets/graph.css
 
 .PHONY: lab test test-full lint benchmarks gpu-check lock

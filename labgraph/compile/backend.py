@@ -21,8 +21,11 @@ Timing = tuple[float, int]
 class Code(Protocol):
     """A program as a device's source text. `timed` lists the statements that a profile reports on."""
 
-    source: str
     timed: Sequence[Statement]
+
+    @property
+    def source(self) -> str:
+        """The generated text."""
 
     def compile(self, arch: str | None = None) -> bytes:
         """The binary, for this machine unless `arch` names another."""

@@ -6,12 +6,13 @@ Equal atoms and equal polynomials are one object, so comparing and hashing them 
 from __future__ import annotations
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from functools import lru_cache
 from math import gcd, prod
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
+
+from labgraph.tensor.commit import Writers
 
 Length: TypeAlias = "int | Polynomial"
 Shape: TypeAlias = "tuple[Length, ...]"
@@ -21,11 +22,11 @@ NO_COUNTERS: frozenset[Atom] = frozenset()
 remembered = lru_cache(maxsize=4096)
 
 _interned: WeakValueDictionary[tuple[type, str], Any] = WeakValueDictionary()
-_interning = threading.RLock()
+_interning = Writers()  # Unlike a plain lock, it is free again after a fork.
 
 
 def _intern(candidate: Atom | Polynomial) -> Any:
-    with _interning:
+    with _interning.lock:
         return _interned.setdefault((type(candidate), candidate.text), candidate)
 
 

@@ -12,8 +12,10 @@ from labgraph.compile.plan import Table
 from labgraph.compile.program import Program, work
 from labgraph.compile.target import Target
 from labgraph.cpu.executable import Executable
+from labgraph.cpu.llvm import compile_module, compile_pieces
 from labgraph.cpu.machine import Machine, host
 from labgraph.cpu.partition import row_block
+from labgraph.graph.settings import config
 
 # The processors that `compile(arch=)` builds for, beside this machine's.
 ARCHITECTURES = {
@@ -22,6 +24,8 @@ ARCHITECTURES = {
     "avx512": Machine("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx,+avx2,+fma,+avx512f"),
     "neon": Machine("aarch64-unknown-linux-gnu", "generic", "+neon"),
 }
+# Characters of IR that are compiled together: enough to repay a thread, and few enough to abandon soon.
+SMALLEST_PIECE, LARGEST_PIECE = 1 << 14, 1 << 18
 
 
 class Code:
@@ -37,7 +41,11 @@ class Code:
         renderer = Renderer(
             replace(program, body=Scheduler(machine, total).body(program.body)), table, profile
         )
-        self.source, self.timed, self._layout = str(renderer.module), renderer.timed, renderer.layout
+        self._module, self.timed, self._layout = renderer.module, renderer.timed, renderer.layout
+
+    @property
+    def source(self) -> str:
+        return str(self._module)
 
     def compile(self, arch: str | None = None) -> bytes:
         """An object file, for this machine or for one of ARCHITECTURES."""
@@ -46,13 +54,15 @@ class Code:
                 f"a CPU program compiles for {', '.join(ARCHITECTURES)}, not {arch!r}; "
                 "for a GPU, lower it with device='cuda'"
             )
-        return (self._machine if arch is None else ARCHITECTURES[arch]).compile(self.source)
+        return compile_module(self.source, self._machine if arch is None else ARCHITECTURES[arch])
 
     def launches(self, table: Sequence[int]) -> int:
         return 0
 
     def artifact(self) -> Any:
-        return self.compile(), tuple(self._layout), len(self.timed)
+        size = min(LARGEST_PIECE, max(SMALLEST_PIECE, self._module.size // (2 * config.threads)))
+        binaries = compile_pieces(self._module.pieces(size), self._machine, config.threads)
+        return binaries, tuple(self._layout), len(self.timed)
 
 
 class Backend:

@@ -12,7 +12,7 @@ import numpy as np
 from labgraph.compile.backend import Runner, Timing
 from labgraph.compile.memory import ALIGNMENT
 from labgraph.cpu.frame import STACK_ARENA, Header, Layout
-from labgraph.cpu.machine import Library
+from labgraph.cpu.llvm import Library
 from labgraph.cpu.pool import pool
 from labgraph.graph.limits import ALWAYS_FITS, check_memory
 from labgraph.graph.types import Array
@@ -59,8 +59,8 @@ def _take_arena(size: int) -> Array:
 class Executable:
     """A program in memory. Its entry is a built-in function, which costs a tenth of a ctypes call."""
 
-    def __init__(self, binary: bytes, layout: Sequence[int], timed: int) -> None:
-        library = Library(binary)
+    def __init__(self, binaries: Sequence[bytes], layout: Sequence[int], timed: int) -> None:
+        library = Library(binaries)
         definition = _MethodDefinition(b"entry", library.address("entry"), METH_FASTCALL)
         self._entry = _new_builtin(ctypes.addressof(definition), (library, definition), None)
         self._layout = Layout(*layout)

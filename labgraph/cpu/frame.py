@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from labgraph.compile.memory import ALIGNMENT
-from labgraph.cpu.machine import CLOCK_TAKES_POINTER
+from labgraph.cpu.llvm import CLOCK_TAKES_POINTER
 from labgraph.cpu.text import Function, Integer, Module
 
 TABLE, ARRAYS, ARENA, FAILED, ABORTED, THREAD_STATE, POLL, WORKERS = range(8)

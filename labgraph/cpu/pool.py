@@ -17,7 +17,8 @@ import numpy as np
 
 from labgraph.compile import cache as disk_cache
 from labgraph.cpu import frame
-from labgraph.cpu.machine import Library, Machine, host
+from labgraph.cpu.llvm import Library, compile_module
+from labgraph.cpu.machine import Machine, host
 from labgraph.cpu.text import Function, Module
 
 # Words of the pool's state. Those that different threads write have a cache line each.
@@ -176,8 +177,8 @@ class Pool:
     def __init__(self) -> None:
         key = ("pool", host())
         if (binary := disk_cache.read(key)) is None:
-            disk_cache.write(key, binary := host().compile(source(host())))
-        self._library = Library(binary)
+            disk_cache.write(key, binary := compile_module(source(host()), host()))
+        self._library = Library([binary])
         self._state = np.zeros(FIRST_WORKER + MOST_WORKERS * WORKER_WORDS, np.uint64)
         self.header = frame.Header(self._state.ctypes.data, self._library.address("run_parts"))
         self._reset()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
+from itertools import accumulate, count, groupby
 from typing import TypeAlias
 
 # A register's name, or a constant.
@@ -18,28 +19,44 @@ class Module:
     def __init__(self) -> None:
         self._names: dict[tuple[str, str], str] = {}
         self._declarations: dict[str, str] = {}
-        self._definitions: list[str] = []
+        self._definitions: dict[str, str] = {}
 
     def declare(self, result: str, name: str, parameters: Sequence[str]) -> None:
-        self._declarations.setdefault(name, f"declare {result} @{name}({', '.join(parameters)})")
+        self._declarations.setdefault(f"@{name}", f"declare {result} @{name}({', '.join(parameters)})")
 
     def define(
         self, function: Function, stem: str, result: str = "void", exported: bool = False, quick: bool = False
     ) -> str:
-        """The function's name in the module. A `quick` one is compiled fast, not to run fast."""
+        """Its name, which is the stem if `exported`. A `quick` one is compiled fast, not to run fast."""
         key = (", ".join(function.parameters), "\n".join(["start:", *function.cells, *function.lines]))
         if key not in self._names:
-            name = self._names[key] = f"@{stem}" if exported else f"@{stem}{len(self._names)}"
-            linkage = "" if exported else "internal "
-            self._definitions.append(
-                f"define {linkage}{result} {name}({key[0]}) #{int(quick)} {{\n{key[1]}\n}}\n"
-            )
+            name = self._names[key] = f"@{stem}" if exported else f"@{stem}.{len(self._names)}"
+            self.declare(result, name[1:], function.parameters)
+            self._definitions[name] = f"define {result} {name}({key[0]}) #{int(quick)} {{\n{key[1]}\n}}\n"
         return self._names[key]
 
-    def __str__(self) -> str:
+    @property
+    def size(self) -> int:
+        """In characters."""
+        return sum(map(len, self._definitions.values()))
+
+    def pieces(self, size: int) -> list[str]:
+        """Modules of about this size, which together define every function."""
+        starts = accumulate(map(len, self._definitions.values()), initial=0)
+        groups = groupby(self._definitions, lambda _: next(starts) // size)
+        return [self._text(list(names)) for _, names in groups]
+
+    def _text(self, names: Sequence[str]) -> str:
+        definitions = "\n".join(self._definitions[name] for name in names)
+        outside = sorted(set(re.findall(r"@[\w.]+", definitions)).difference(names))
         common = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
         attributes = [f"attributes #0 = {{ {common} }}", f"attributes #1 = {{ {common} noinline optnone }}"]
-        return "\n".join([*self._definitions, *self._declarations.values(), *attributes, "!0 = !{}", ""])
+        return "\n".join(
+            [definitions, *map(self._declarations.__getitem__, outside), *attributes, "!0 = !{}\n"]
+        )
+
+    def __str__(self) -> str:
+        return self._text(list(self._definitions))
 
 
 @dataclass

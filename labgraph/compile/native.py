@@ -60,6 +60,7 @@ class NativeRegion:
         self._parameters = [position for position, v in enumerate(region.inputs) if v in parameters]
         self._fixed: dict[tuple[int, int], int] | None = None
         self._builds: list[Build] = []
+        self._verified: set[tuple[bool, ...]] = set()
         self._planners = Writers()  # Threads that arrive together wait for one build.
 
     def signature(self, values: Sequence[Any]) -> Signature:
@@ -104,8 +105,14 @@ class NativeRegion:
         return self._fixed
 
     def _candidates(self, signature: Signature, verify: Callable[[], None]) -> Iterator[Build]:
+        # Some warnings, as of a column that meets a vector, are silent while a length is 1.
+        unit_axes = tuple(length == 1 for shape in signature[: len(self.region.inputs)] for length in shape)
+        if is_new := unit_axes not in self._verified:
+            verify()
+            self._verified.add(unit_axes)
         yield from list(self._builds)
-        verify()
+        if not is_new:
+            verify()
         start = perf_counter()
         build = self._make(signature)
         self._builds.append(build)

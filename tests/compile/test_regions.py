@@ -112,3 +112,11 @@ def test_one_loop_that_two_branches_need(backend):
     f = lg.function([x, flag], outputs, **backend)
     np.testing.assert_allclose(f([1.0], 1), [[8 * np.sin(1)], [-1]])
     np.testing.assert_allclose(f([1.0], 2), [[8 * np.sin(1)], [14 * np.sin(1)]])
+
+
+def test_a_column_that_meets_a_vector_warns_after_a_trial_on_one_sample():
+    column, vector = T.dmatrix(), T.dvector()
+    f = lg.function([column, vector], ((column - vector) ** 2).mean(), device="cpu")
+    assert f(np.ones((1, 1)), np.zeros(1)) == 1
+    with pytest.warns(lg.GraphWarning, match=r"\(4, 1\)"):
+        f(np.ones((4, 1)), np.zeros(4))

@@ -13,7 +13,7 @@ from labgraph.compile.backend import Runner, Timing
 from labgraph.cuda.arrays import DeviceArray, allocated, resident
 from labgraph.cuda.driver import Driver, Product
 from labgraph.cuda.errors import CudaError
-from labgraph.cuda.plan import FIRST_ARRAY, Plan, Scope, Step
+from labgraph.cuda.plan import FAILED, FIRST_ARRAY, Plan, Scope, Step
 
 WORD = 8
 # Results of no more bytes come back with the word that marks a failed check.
@@ -107,7 +107,7 @@ class _Call:
             elif spent:
                 start = perf_counter()
                 self._start(step)
-                self._byte(self.tables[0])
+                self._has_failed()
                 seconds, runs = spent[step[1]]
                 spent[step[1]] = seconds + perf_counter() - start, runs + 1
             else:
@@ -130,6 +130,10 @@ class _Call:
         self.driver.download(address, byte)
         return int(byte[0])
 
+    def _has_failed(self) -> bool:
+        """After a failed check the results are of no use, however many steps remain."""
+        return bool(self._byte(self.scope.value(f"pointers[{FAILED}]")))
+
     def _repeat(
         self,
         counter: str,
@@ -142,8 +146,8 @@ class _Call:
         for done in self.scope.iterations(counter, count, reverse):
             if done and done % period == 0:
                 # Short waits keep the queue short, so an interrupt leaves little work behind.
-                if not flags:
-                    self._byte(self.tables[0])
+                if self._has_failed():
+                    return
                 if any(bool(self._byte(self.scope.value(address))) != wanted for address, wanted in flags):
                     return
             self.run(body)

@@ -119,3 +119,10 @@ def test_the_gpu_check_reports_each_part(stand_in, monkeypatch, capsys):
 def test_the_gpu_check_stops_a_part_that_overruns():
     script = "import time; print('begun', flush=True); time.sleep(60)"
     assert gpu_check.run([sys.executable, "-c", script], 1)[0] is None
+
+
+def test_a_wild_index_ends_an_endless_loop():
+    links, steps = T.lvector(), T.lscalar()
+    visited, _ = lg.scan(lambda place: links[place], outputs_info=np.int64(0), n_steps=steps)
+    with pytest.raises(IndexError, match="index 30 is out of bounds"):
+        lg.function([links, steps], visited[-1], device=Emulated())(np.arange(1, 31), 2**55)

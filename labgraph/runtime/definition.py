@@ -135,7 +135,8 @@ def _check_inputs(inputs: Sequence[Variable]) -> None:
 def _check_complete(used: Sequence[Variable], inputs: Sequence[Variable]) -> None:
     taken = set(inputs)
     for variable in (*inputs, *used):
-        if (dtype := variable.type.dtype) not in DTYPES:
+        # The Theano layer keeps Python objects in scalars, which no other maker can declare.
+        if (dtype := variable.type.dtype) not in (*DTYPES, "object"):
             raise GraphError(f"{_called(variable)} is {dtype}, a dtype that labgraph does not compute in")
         if variable not in taken and not isinstance(variable, Shared | Constant):
             namesake = variable.name is not None and variable.name in (other.name for other in inputs)

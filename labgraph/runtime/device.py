@@ -78,10 +78,23 @@ def _automatic() -> Device:
         return CPU
 
 
+def gpu_count() -> int:
+    """How many GPUs this process may use. The driver tells without making a context on any."""
+    number = ctypes.c_int(0)
+    if driver := _driver():
+        driver.cuDeviceGetCount(ctypes.byref(number))
+    return number.value
+
+
 def _gpu_is_present() -> bool:
-    """Ask the driver, which is far quicker than importing CuPy."""
+    """A card counts even if the driver cannot start it, so that the user hears why."""
+    return _driver() is not None
+
+
+def _driver() -> ctypes.CDLL | None:
+    """NVIDIA's driver, unless there is none or it has no card. It is far quicker to ask than CuPy."""
     try:
         driver = ctypes.CDLL(CUDA_DRIVER)
     except OSError:
-        return False
-    return bool(driver.cuInit(0) != CUDA_ERROR_NO_DEVICE)
+        return None
+    return None if driver.cuInit(0) == CUDA_ERROR_NO_DEVICE else driver

@@ -2,15 +2,16 @@
 
 import os
 import threading
+import time
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 
 import labgraph as lg
 from labgraph import nn
 from labgraph.nn.sweeps import dispatch
-from labgraph.nn.sweeps.cluster import worker_environments
+from labgraph.nn.sweeps.cluster import local_cluster, worker_environments
 
 X = np.random.default_rng(0).normal(size=(40, 2))
 DATA = {"x": X, "y": X @ [1, -1]}
@@ -90,6 +91,36 @@ def test_curves_stream_while_a_run_lasts_and_the_stop_button_ends_it(client, mon
     assert runs[0].status == "stopped" and len(calls) > 10 and (calls == values).all()
     monkeypatch.undo()
     assert nn.sweep(lambda n: n + 1, {"n": [1]}, client=client, show=False)[0].result == 2
+
+
+def test_a_run_cannot_change_the_data_of_the_next(client):
+    def doubled(x, seed):
+        x *= 2
+        return x.sum()
+
+    runs = nn.sweep(doubled, {"seed": range(3)}, data={"x": np.ones(2)}, client=client, show=False)
+    assert [run.result for run in runs] == [4, 4, 4]
+
+
+@pytest.mark.full
+def test_the_default_cluster_asks_for_its_key_and_its_loss_costs_no_finished_run(monkeypatch):
+    def wait(seconds):
+        time.sleep(seconds)
+        return seconds
+
+    runs = dispatch.planned({"seconds": [0, 3]})
+    monkeypatch.setattr(dispatch, "planned", lambda _: runs)
+    with local_cluster(1, 1) as cluster, Client(cluster, set_as_default=False) as client:
+        assert cluster.scheduler_address.startswith("tls://127.0.0.1:")
+        with pytest.raises(OSError):
+            Client(
+                cluster.scheduler_address, security=Security.temporary(), timeout=0.5, set_as_default=False
+            )
+        runs[0].monitor.subscribe(
+            lambda _, event: event == "closed" and cluster.sync(cluster.scheduler.close)
+        )
+        nn.sweep(wait, {}, client=client, show=False)
+    assert [(run.status, run.result) for run in runs] == [("finished", 0), ("failed", None)]
 
 
 def test_one_worker_to_a_gpu(monkeypatch):

@@ -2,24 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import logging
 import os
-from contextlib import suppress
 from typing import Any
 
 from labgraph.graph.settings import config
-from labgraph.runtime.device import CUDA_DRIVER
-
-
-def gpu_count() -> int:
-    """How many GPUs this process may use. The driver tells without making a context on any."""
-    number = ctypes.c_int(0)
-    with suppress(OSError):
-        driver = ctypes.CDLL(CUDA_DRIVER)
-        driver.cuInit(0)
-        driver.cuDeviceGetCount(ctypes.byref(number))
-    return number.value
+from labgraph.runtime.device import gpu_count
 
 
 def worker_environments(runs: int, workers: int | None, gpus: int) -> list[dict[str, str]]:
@@ -39,17 +27,21 @@ def worker_environments(runs: int, workers: int | None, gpus: int) -> list[dict[
 
 
 def local_cluster(runs: int, workers: int | None) -> Any:
-    """Worker processes that are started again if they die, and that only this machine can reach."""
-    from distributed import Nanny, Scheduler, SpecCluster
+    """Worker processes that are started again if they die, and that only this process can command.
+
+    A cluster runs whatever it is sent, and every user of the machine can reach its ports. So it asks for a
+    key, which is made for this sweep alone, and it serves no web pages.
+    """
+    import dask
+    from distributed import Nanny, Scheduler, Security, SpecCluster
 
     environments = worker_environments(runs, workers, 0 if config.device == "cpu" else gpu_count())
-    private = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    key = Security.temporary()
+    private = {"host": "127.0.0.1", "protocol": "tls", "security": key}
+    private |= {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = private | {"nthreads": 1, "memory_limit": 1 / len(environments), "silence_logs": logging.ERROR}
-    return SpecCluster(
-        {
-            number: {"cls": Nanny, "options": options | {"env": env}}
-            for number, env in enumerate(environments)
-        },
-        {"cls": Scheduler, "options": private | {"port": 0}},
-        silence_logs=logging.ERROR,
-    )
+    options["config"] = {"distributed.worker.http.routes": []}
+    nannies = [{"cls": Nanny, "options": options | {"env": environment}} for environment in environments]
+    scheduler = {"cls": Scheduler, "options": private | {"port": 0}}
+    with dask.config.set({"distributed.scheduler.http.routes": []}):
+        return SpecCluster(dict(enumerate(nannies)), scheduler, security=key, silence_logs=logging.ERROR)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -15,7 +15,7 @@ from labgraph.graph.settings import config
 from labgraph.nn.choices import count
 from labgraph.nn.sweeps.cluster import local_cluster
 from labgraph.nn.sweeps.relay import News
-from labgraph.nn.sweeps.runs import Run, Sweep, WorkerDied, planned
+from labgraph.nn.sweeps.runs import Sweep, WorkerDied, planned
 from labgraph.nn.sweeps.shipping import Parcel
 from labgraph.nn.sweeps.worker import SECONDS_BETWEEN_LOOKS, Channel, carry_out
 from labgraph.runtime.monitor import TrainingStopped
@@ -50,8 +50,10 @@ def sweep(
     try:
         from distributed import Client
     except ImportError:
-        raise ImportError('a sweep needs Dask: pip install "dask[distributed]"') from None
-    with ExitStack() as stack:
+        raise ImportError('a sweep needs Dask: pip install "dask[distributed]" cryptography') from None
+    # An interrupt, even a second one while the cluster shuts down, must not cost the runs that have ended.
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.callback(_end_the_rest, runs, TrainingStopped("the sweep was stopped"))
         if client is None:
             cluster = stack.enter_context(
                 local_cluster(len(runs), None if workers is None else count(workers, "workers"))
@@ -64,10 +66,18 @@ def sweep(
             for run in runs:
                 run.monitor.subscribe(lambda _, event: bar.update() if event == "closed" else None)
         dispatcher = _Dispatcher(client, runs, parcels, dict(data or {}))
-        stack.callback(dispatcher.close)
-        with suppress(KeyboardInterrupt):
-            dispatcher.run()
+        try:
+            with closing(dispatcher):
+                dispatcher.run()
+        except Exception as error:  # such as the loss of the scheduler
+            _end_the_rest(runs, error)
     return runs
+
+
+def _end_the_rest(runs: Sweep, error: BaseException) -> None:
+    for run in runs:
+        if run.status == "running":
+            run.end(None, error)
 
 
 class _Dispatcher:
@@ -103,8 +113,6 @@ class _Dispatcher:
         self.channel.paused.clear()
         self._receive()
         self.client.cancel([*self.pending.values(), self.data])
-        for number in list(self.pending):
-            self._finish(number, None, TrainingStopped("the sweep was stopped"))
         for number in range(len(self.runs)):
             self.channel.started(number).clear()
         self.channel.messages.close()
@@ -146,7 +154,5 @@ class _Dispatcher:
             self._finish(number, None, cause or WorkerDied("no worker could start this run"))
 
     def _finish(self, number: int, result: Any, error: BaseException | None) -> None:
-        run: Run = self.runs[number]
-        run.result, run.error = result, error
+        self.runs[number].end(result, error)
         self.pending.pop(number, None)
-        run.monitor.close()

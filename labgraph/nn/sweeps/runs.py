@@ -37,6 +37,11 @@ class Run:
         kinds = {NanGuardError: "diverged", WorkerDied: "died", KeyboardInterrupt: "stopped"}
         return next((status for kind, status in kinds.items() if isinstance(self.error, kind)), "failed")
 
+    def end(self, result: Any, error: BaseException | None) -> None:
+        """Note the outcome, and close the monitor."""
+        self.result, self.error = result, error
+        self.monitor.close()
+
     def last(self, name: str) -> float:
         """The latest value of a curve, or NaN if the run has no such curve."""
         known = any(series.name == name for series in self.monitor.series())
@@ -58,7 +63,7 @@ class Sweep(list[Run]):
     """The runs of a sweep, in the order of their settings."""
 
     def best(self, name: str = "val_loss", mode: str | None = None) -> Run:
-        """The finished run whose curve of that name ends lowest, or for an accuracy or "max", highest."""
+        """The finished run whose curve of that name ends lowest, or for a score or "max", highest."""
         scores = {run: run.last(name) for run in self if run.status == "finished"}
         scored = [run for run, score in scores.items() if not math.isnan(score)]
         if not scored:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 import time
 import traceback
@@ -57,7 +58,8 @@ def carry_out(
 
     channel = Channel(name, get_client())
     with closing(channel.messages):
-        _attempt(channel, number, lambda: parcel.open()(**data), floatX)
+        # The worker keeps the data for later runs, which must not see what this one does to it.
+        _attempt(channel, number, lambda: parcel.open()(**copy.deepcopy(data)), floatX)
 
 
 def _attempt(channel: Channel, number: int, train: Callable[[], Any], floatX: str) -> None:

@@ -39,3 +39,8 @@ def unique(name: str, taken: Collection[str]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
+
+
+def as_list(value: Any) -> list[Any]:
+    """A list's or a tuple's items, or anything else as the only item."""
+    return list(value) if isinstance(value, list | tuple) else [value]

@@ -1,6 +1,7 @@
 """A graph as plain data, so that a model can be saved with no pickle.
 
-Records come producers first, and number their variables in order. Only labgraph's own operations are known.
+Records come producers first, and number their variables in order. Only labgraph's own operations are known,
+and since their fields reach generated code, the reader takes no text for them but single words.
 """
 
 from __future__ import annotations
@@ -11,16 +12,22 @@ from typing import Any
 
 import numpy as np
 
+from labgraph.autodiff.overrides import Rule
 from labgraph.control.scan_op import Step
 from labgraph.graph.nodes import Constant, Node, Op, Variable
 from labgraph.graph.origin import current_origin, inheriting
 from labgraph.graph.traversal import leaves, toposort
 from labgraph.graph.types import Array, TensorType
+from labgraph.nn.choices import count
 from labgraph.tensor.inputs import dtype_name, frozen
 from labgraph.tensor.shared import Shared
 
 PACKAGES = ("labgraph.tensor", "labgraph.autodiff", "labgraph.control", "labgraph.nn")
 SHARED_FLAGS = ("is_random_state", "trainable", "frozen")
+# The fields that hold a user's own words, which only messages show.
+CAPTIONS = ("name", "function_name", "layer")
+# The closed graphs that an operation may hold, by their key in a record.
+INNER_GRAPHS = {"step": Step, "rule": Rule}
 
 
 class Indescribable(Exception):
@@ -100,12 +107,12 @@ class GraphWriter:
         return {field.name: self._field(getattr(holder, field.name)) for field in fields}
 
     def _field(self, value: Any) -> Any:
-        if isinstance(value, Step):
-            self.add([*value.inputs, *value.outputs])
-            return {"step": self._fields(value)}
+        for key, kind in INNER_GRAPHS.items():
+            if isinstance(value, kind):
+                return {key: self._fields(value)}
         if isinstance(value, Variable):
-            return {"variable": self._numbers[value]}
-        return list(map(self._field, value)) if isinstance(value, tuple) else plain(value)
+            return {"variable": self.add([value])[0]}
+        return list(map(self._field, value)) if isinstance(value, tuple | list) else plain(value)
 
 
 def read_graph(
@@ -117,11 +124,14 @@ def read_graph(
 
     def field(value: Any) -> Any:
         if isinstance(value, dict):
-            return Step(**fields(value["step"])) if "step" in value else variables[value["variable"]]
+            ((key, content),) = value.items()
+            return variables[content] if key == "variable" else INNER_GRAPHS[key](**fields(content))
+        if isinstance(value, str) and not value.isidentifier():
+            raise ValueError(f"{value!r:.40} is no setting of an operation")
         return tuple(map(field, value)) if isinstance(value, list) else value
 
     def fields(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: field(value) for name, value in values.items()}
+        return {name: plain(value) if name in CAPTIONS else field(value) for name, value in values.items()}
 
     for record in records:
         made: Sequence[Variable] = ()
@@ -152,10 +162,11 @@ def read_graph(
 def _leaf(record: Mapping[str, Any], arrays: Mapping[str, Array]) -> Variable:
     dtype, shape, weak = record["type"]
     if "input" in record:
-        leaf = Variable(TensorType(dtype_name(dtype), tuple(shape), weak))
-        leaf.known = record["input"]
+        lengths = tuple(None if length is None else count(length, "a length", 0) for length in shape)
+        leaf = Variable(TensorType(dtype_name(dtype), lengths, bool(weak)))
+        leaf.known = None if record["input"] is None else np.array(record["input"], leaf.dtype).item()
         return leaf
     value = (
         arrays[record["constant"]] if "constant" in record else np.array(record["scalar"], dtype_name(dtype))
     )
-    return frozen(value, weak=weak)
+    return frozen(value, weak=bool(weak))

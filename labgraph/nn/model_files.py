@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 import labgraph.tensor as T
 from labgraph import nn
 from labgraph.graph.nodes import Variable
@@ -37,6 +39,7 @@ def save_model(model: Model, path: FilePath) -> None:
     description = {"variables": checkpoints.listing(list(keys.values()), variables), "epochs": model.epochs}
     description |= {"shuffle_seed": model.shuffle_seed, "example_shapes": model.example_shapes}
     description |= {"input": model.inputs[0].type[:2], "columns": model.columns}
+    description |= {"guard": model.setup.options.get("guard", True)}
     if optimizer := model.optimizer:
         slots = {keys[v]: list(names) for v, names in optimizer.slots.items() if v in keys}
         description["optimizer"] = {
@@ -68,10 +71,11 @@ def load(path: FilePath) -> Model:
         )
     try:
         model, keys = _sequential(description) if "layers" in description else _graph_model(contents)
-    except (KeyError, IndexError, TypeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, Indescribable) as error:
         raise CheckpointError(
             f"'{contents.path}' describes a model that this labgraph cannot make: {error!r}"
         ) from None
+    model.compile(guard=description.get("guard", True))
     _fill(model, contents, keys)
     return model
 
@@ -104,18 +108,13 @@ def _optimizer_state(optimizer: Optimizer | None, keys: Mapping[Shared, str]) ->
 
 def _fill(model: Model, contents: Contents, keys: Mapping[Shared, str]) -> None:
     """Give a model the file's values, optimiser and history."""
-    description, optimizer = contents.description, None
+    description = contents.description
     checkpoints.check_fit(contents, list(keys), list(keys.values()))
-    if saved := description.get("optimizer"):
-        if type(model.optimizer).__name__ == saved["kind"]:
-            optimizer = model.optimizer
-        elif saved["kind"].lower() in OPTIMIZERS:
-            optimizer = OPTIMIZERS[saved["kind"].lower()](**saved["settings"])
-    if optimizer is not None:
-        for variable, key in keys.items():
-            for name in description["optimizer"]["slots"].get(key, ()):
-                optimizer.slot(variable, name)
-    state = {key: v for key, v in _optimizer_state(optimizer, keys).items() if key in contents.arrays}
+    optimizer = _optimizer_for(model, contents, keys)
+    state = _optimizer_state(optimizer, keys)
+    # A slot that the file lacks had not been used yet.
+    unused = {key: np.zeros(slot.value.shape, slot.dtype) for key, slot in state.items()}
+    contents = contents._replace(arrays=unused | contents.arrays)
     checkpoints.load_into(contents, [*keys, *state.values()], [*keys.values(), *state])
     model.compile(optimizer=optimizer)
     if model.setup.loss is None and "layers" in description:
@@ -123,6 +122,26 @@ def _fill(model: Model, contents: Contents, keys: Mapping[Shared, str]) -> None:
     model.epochs, model.shuffle_seed = description["epochs"], description["shuffle_seed"]
     model.columns.update(description["columns"])
     model.example_shapes = list(map(tuple, description["example_shapes"]))
+
+
+def _optimizer_for(model: Model, contents: Contents, keys: Mapping[Shared, str]) -> Optimizer | None:
+    """The model's optimiser if it is of the file's kind, or else a new one, with the file's slots."""
+    if (saved := contents.description.get("optimizer")) is None:
+        return None
+    kind, optimizer = saved["kind"], model.optimizer
+    if optimizer is None or type(optimizer).__name__ != kind:
+        if kind.lower() not in OPTIMIZERS:
+            warnings.warn(
+                f"the state of the optimiser in '{contents.path}' was not loaded, since {kind} is your own "
+                f"class. To train on, call model.compile(optimizer={kind}(...)) and model.restore(path).",
+                stacklevel=5,
+            )
+            return None
+        optimizer = OPTIMIZERS[kind.lower()](**saved["settings"])
+    for variable, key in keys.items():
+        for name in saved["slots"].get(key, ()):
+            optimizer.slot(variable, name)
+    return optimizer
 
 
 def _architecture(model: Model, keys: Mapping[Shared, str], arrays: dict[str, Array]) -> dict[str, Json]:

@@ -35,12 +35,17 @@ class Contents(NamedTuple):
 
 
 def destination(path: FilePath) -> Path:
-    """The file that a save would replace, once its folder is known to exist."""
-    target = Path(path).resolve()
+    """The file that a save would replace, once it is known that it may."""
+    target, refusal = Path(path).resolve(), f"cannot save '{os.fspath(path)}'"
     if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save '{os.fspath(path)}': its folder does not exist")
+        raise FileNotFoundError(f"{refusal}: its folder does not exist")
     if target.is_dir():
-        raise IsADirectoryError(f"cannot save '{os.fspath(path)}': it is a folder")
+        raise IsADirectoryError(f"{refusal}: it is a folder")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"{refusal}: its folder is read-only")
+    # A rename would replace even a protected file, or a device.
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        raise PermissionError(f"{refusal}: it is read-only, or is no ordinary file")
     return target
 
 
@@ -77,7 +82,7 @@ def read(path: FilePath) -> Contents:
             metadata = file.metadata() or {}
             _check_version(name, metadata.get("labgraph_format"))
             arrays = {key: file.get_tensor(key) for key in list(file.keys())}
-    except SafetensorError as error:
+    except (SafetensorError, TypeError) as error:  # NumPy lacks some of the format's dtypes.
         raise CheckpointError(f"'{name}' is truncated or is not a safetensors file ({error})") from None
     text = metadata.get("description", "")
     if metadata.get("checksum") != _checksum(arrays, text):

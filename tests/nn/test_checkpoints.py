@@ -1,9 +1,11 @@
 """`lg.save`, `lg.restore`, `model.save` and `nn.load`."""
 
+import os
 import pickle
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ import labgraph as lg
 import labgraph.tensor as T
 from labgraph import nn
 from labgraph.nn import tensor_files
+from labgraph.runtime.guards.flow import all_nodes
 
 DATA = Path(__file__).parent / "data"
 X = np.sin(np.arange(120.0)).reshape(10, 4, 3) * (np.arange(40) % 7 > 0).reshape(10, 4, 1)
@@ -189,6 +192,14 @@ def reused_layers():
     return nn.Sequential([nn.Sequential([first]), again, again, nn.Flatten(), nn.Dense(1)], seed=0)
 
 
+def own_gradient():
+    limit = lg.shared(np.float32(0.01), "limit")
+    clipped = nn.Lambda(lambda h: lg.custom_gradient(h, lambda g: T.clip(g, -limit, limit)))
+    return nn.Sequential(
+        [nn.RNN(lambda x, h: clipped(T.tanh(x + h)), 3), nn.Dense(2), clipped, nn.Dense(1)], seed=0
+    )
+
+
 def trained(make):
     model = make()
     model.fit(X, Y, loss="mse", optimizer=nn.Adam(0.01, clipnorm=1), metrics=["mae"], batch_size=4)
@@ -196,7 +207,7 @@ def trained(make):
 
 
 @in_numpy
-@pytest.mark.parametrize("make", [stock, own_cell, hand_written, reused_layers])
+@pytest.mark.parametrize("make", [stock, own_cell, hand_written, reused_layers, own_gradient])
 def test_a_loaded_model_goes_on_exactly(path, make):
     model = trained(make)
     model.save(path)
@@ -225,6 +236,80 @@ def test_python_code_is_never_saved(path):
         nn.load(path)
     twin.restore(path)
     np.testing.assert_equal(twin.predict(X), expected)
+
+
+def places_in(value):
+    """Each container and key at which JSON holds a plain value."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from places_in(item) if isinstance(item, dict | list) else [(value, key)]
+
+
+def test_no_text_in_a_file_reaches_an_operation_but_as_a_caption(path):
+    x = T.tensor(dtype="float32", shape=(None, 3))
+    states, _ = lg.scan(lambda row, h: h + row[::-1].cumsum(), x, T.zeros_like(x[0]), name="a loop")
+    nn.Model(x, T.softmax(states) @ np.float32([1, 2, 3]) + x.argmax(1)).save(path)
+    _, arrays, description = tensor_files.read(path)
+    text, accepted = "1) or print(1", set()
+    for record in description["graph"]:
+        record.pop("names", None)
+        for holder, key in places_in(record):
+            holder[key], earlier = text, holder[key]
+            tensor_files.write(path, arrays, description)
+            holder[key] = earlier
+            with suppress(nn.CheckpointError):
+                outputs = nn.load(path).outputs
+                nodes = all_nodes(outputs)
+                facts = [node.op for node in nodes] + [(v.type, v.known) for n in nodes for v in n.inputs]
+                accepted |= {key} if text in repr(facts) else set()
+    assert accepted == {"name"}
+
+
+class Signs(nn.Optimizer):
+    def step(self, parameter, gradient, rate):
+        total = self.slot(parameter, "total")
+        return rate * T.sign(total + gradient), {total: total + gradient}
+
+
+@in_numpy
+def test_no_part_of_the_training_is_dropped_in_silence(path):
+    model = nn.Sequential([nn.Dense(1)], input_shape=(4, 3))
+    model.compile(loss="mse", optimizer=Signs(0.1), guard="skip")
+    model.save(path)
+    first = model.fit(X, X[..., 0], batch_size=4)
+    model.restore(path)
+    assert model.fit(X, X[..., 0], batch_size=4) == first
+    with pytest.warns(UserWarning, match="Signs is your own class"):
+        loaded = nn.load(path)
+    with pytest.warns(RuntimeWarning, match="the loss is nan"):
+        loaded.fit(X, X[..., 0] * np.nan)
+    np.testing.assert_equal(loaded.get_weights()[1], 0)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_save_replaces_only_an_ordinary_file_that_it_may_write(path, monkeypatch):
+    w, pipe = lg.shared(1.0), path.with_name("pipe")
+    os.mkfifo(pipe)
+    lg.save(path, w)
+    # Modes do not bind a superuser.
+    monkeypatch.setattr(tensor_files.os, "access", lambda file, _: file != path)
+    for target in (pipe, path):
+        with pytest.raises(PermissionError, match="read-only, or is no ordinary file"):
+            lg.save(target, lg.shared(2.0))
+    assert pipe.is_fifo() and load_file(path)["w"] == 1
+
+
+def test_a_full_disk_leaves_the_old_file_and_no_other(path):
+    resource = pytest.importorskip("resource")
+    w, limits = lg.shared(np.zeros(4)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    lg.save(path, w)
+    w.set_value(np.ones(1 << 20))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"cannot save .*{path.name}"):
+            lg.save(path, w)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(path.parent.iterdir()) == [path] and load_file(path)["w"].shape == (4,)
 
 
 @in_numpy

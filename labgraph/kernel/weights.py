@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,11 +12,15 @@ from typing import Any
 
 from labgraph.graph.nodes import Variable
 from labgraph.graph.source import source_of
+from labgraph.nn.weights import HasWeights
 from labgraph.runtime import session
 from labgraph.runtime.functions import Function
 from labgraph.tensor.shared import Shared, creation_hooks
 
 MOST_MEMBERS = 2000
+
+# By serial. A layer that waits for data keeps its forerunners alive, through any edits until then.
+_offered: weakref.WeakValueDictionary[int, Shared] = weakref.WeakValueDictionary()
 
 
 def bindings(namespace: Mapping[str, Any]) -> dict[str, Variable | Function]:
@@ -64,6 +69,7 @@ class Weights:
     def kept(self) -> Iterator[None]:
         """In the block, a new shared variable takes the value of its forerunner, if that fits."""
         forerunners = self._forerunners()
+        _offered.update({old.serial: old for queue in forerunners.values() for old in queue})
 
         def inherit(new: Shared) -> None:
             queue = forerunners.get(_identity(new))
@@ -80,8 +86,12 @@ class Weights:
     def _forerunners(self) -> dict[str, list[Shared]]:
         """By name, the variables of the latest cell that made any, in order: layers may share a name."""
         used = [variable for function in list(session.functions) for variable in function.shared]
+        models = [value for value in self._namespace.values() if issubclass(type(value), HasWeights)]
+        used += [weight for model in models for weight in model.weights]
         found: dict[str, list[Shared]] = {}
-        for variable in sorted({*self._before.values(), *used}, key=lambda variable: variable.serial):
+        for variable in sorted(
+            {*self._before.values(), *used, *_offered.values()}, key=lambda variable: variable.serial
+        ):
             namesakes = found.setdefault(_identity(variable), [])
             if namesakes and self._cell_of(namesakes[0]) != self._cell_of(variable):
                 namesakes.clear()

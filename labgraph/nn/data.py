@@ -91,8 +91,13 @@ class Layout(NamedTuple):
             return table
         labels = {str(label): label for label in table.columns}
         known = self.columns.setdefault(key, list(labels))
-        is_shuffled = known != list(labels) and sorted(known) == sorted(map(str, table.columns))
-        return table[[labels[name] for name in known]] if is_shuffled else table
+        if known != list(labels) and sorted(known) == sorted(map(str, table.columns)):
+            return table[[labels[name] for name in known]]
+        # A table that shares no name with the first, or only numbers, goes by position.
+        odd = [name for name in (*known, *labels) if (name in known) != (name in labels)]
+        if odd and not all(name.isdigit() for name in labels.keys() & known):
+            raise ValueError(f"the columns of this table differ from the first one's in {odd!s:.200}")
+        return table
 
 
 def _is_array(value: Any) -> bool:
@@ -168,7 +173,10 @@ class Arrays:
 
 
 class Stream:
-    """Batches from an iterable, or from a function that gives a fresh iterable for each pass."""
+    """Batches from an iterable, or from a function that gives a fresh iterable for each pass.
+
+    `samples`, those that can be checked before any call, are only the first batch.
+    """
 
     def __init__(self, source: Any, layout: Layout, steps: int | None = None) -> None:
         self._source, self._layout, self._limit = source, layout, steps
@@ -176,7 +184,7 @@ class Stream:
         self.steps = steps or (len(source) if isinstance(source, Sized) else None)
         items = self._restarted()
         first = next(items)
-        self.first = layout.item(first)
+        self.first = self.samples = layout.item(first)
         self._items: Iterator[Any] | None = chain([first], items)
 
     def batches(

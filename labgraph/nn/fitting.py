@@ -46,8 +46,8 @@ def run_epoch(
     for arrays in batches:
         try:
             results.append(step(*arrays))
-        except GraphError:
-            objective.check_targets(arrays)
+        except (GraphError, IndexError):
+            objective.check_call(arrays)
             raise
         sizes.append(len(arrays[0]))
         if perf_counter() > due:
@@ -73,8 +73,9 @@ def train(
 ) -> None:
     """Add up to so many epochs to the model's history."""
     objective = model.objective(data.first)
-    if validation is not None:
-        model.objective(validation.first)  # so that a mistake in it does not wait for the end of an epoch
+    # A mistake in the data should not wait for its batch, nor for the end of an epoch.
+    for part in filter(None, (data, validation)):
+        model.objective(part.first).check_values(part.samples)
     hooks = [callback for callback in callbacks if isinstance(callback, Callback)]
     for hook in hooks:
         hook.begin(model)
@@ -93,7 +94,7 @@ def train(
             if validation is not None:
                 tested = {f"val_{name}": value for name, value in evaluate(model, validation).items()}
                 measures |= tested
-                for monitor in _monitors():
+                for monitor in session.recording_monitors():
                     monitor.log(**tested)
             model.epochs.append(measures)
             if progress:
@@ -107,16 +108,11 @@ def train(
 
 def _warn_of_loss(loss: float) -> None:
     warnings.warn(
-        f"the loss is {loss}, though the weights are finite. A cross-entropy needs probabilities, from a "
-        'softmax or a sigmoid. mode="NanGuardMode" shows where the value is born.',
+        f"the loss is {loss}. The data may hold NaN, or a cross-entropy may lack its softmax or sigmoid: "
+        'mode="NanGuardMode" shows where the value is born.',
         RuntimeWarning,
         stacklevel=5,
     )
-
-
-def _monitors() -> list[Monitor]:
-    cell = session.current_cell()
-    return session.open_monitors() or ([cell.monitor] if cell and cell.monitor else [])
 
 
 @contextmanager

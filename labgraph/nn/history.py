@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+# The words that mark a measure of which more is better, unless one of the others stands beside them.
+RISING = frozenset(["accuracy", "acc", "auc", "dice", "f1", "iou", "precision", "r2", "recall", "reward"])
+FALLING = frozenset(["loss", "error"])
 
 
 class History(dict[str, list[float]]):
@@ -33,10 +38,15 @@ class History(dict[str, list[float]]):
 
 
 def sign_of(name: str, mode: str | None) -> int:
-    """1 if less of a measure is better, and -1 if more is. By default, more is better only of an accuracy."""
+    """1 if less of a measure is better, and -1 if more is. By default, its name decides."""
     if mode not in ("min", "max", None):
         raise ValueError(f"mode must be 'min' or 'max', not {mode!r}")
-    return -1 if mode == "max" or (mode is None and "accuracy" in name) else 1
+    return -1 if mode == "max" or (mode is None and _rises(name)) else 1
+
+
+def _rises(name: str) -> bool:
+    words = re.findall(r"[a-z\d]+", name.lower())
+    return FALLING.isdisjoint(words) and ("accuracy" in name or not RISING.isdisjoint(words))
 
 
 class Means:

@@ -13,6 +13,7 @@ import labgraph.tensor as T
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
 from labgraph.nn.activations import feature_axis_of
+from labgraph.nn.indices import unwrapped
 from labgraph.tensor.exponentials import Softmax
 from labgraph.tensor.inputs import as_variable, describe
 
@@ -45,10 +46,7 @@ def classes(prediction: Variable, target: Any) -> Variable:
         target = T.squeeze(target, axis)
     if target.ndim == prediction.ndim:
         return matched(prediction, target)
-    if target.type.is_float:
-        return target
-    # An index of -1 would mean the last class; as a label it is a mistake, so it is sent out of range.
-    return T.switch(target < 0, target - prediction.shape[axis], target)
+    return target if target.type.is_float else unwrapped(target, prediction.shape[axis])
 
 
 def mean_squared_error(prediction: Variable, target: Any) -> Variable:

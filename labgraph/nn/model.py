@@ -18,7 +18,7 @@ from labgraph.graph.traversal import leaves
 from labgraph.nn import fitting
 from labgraph.nn.callbacks import Checkpoint, EarlyStopping
 from labgraph.nn.checkpoints import by_age
-from labgraph.nn.choices import bounded, count, unique
+from labgraph.nn.choices import as_list, bounded, count, unique
 from labgraph.nn.data import Arrays, Batch, Layout, Stream, dataset
 from labgraph.nn.history import History
 from labgraph.nn.layers.base import mask_of, seed_sequence
@@ -38,13 +38,7 @@ FUNCTION_OPTIONS = ("mode", "device", "guard", "profile")
 
 def _named(group: Any, default: str) -> dict[str, Variable]:
     """Variables by their keys, or else by their own names."""
-    listed = (
-        list(group.values())
-        if isinstance(group, Mapping)
-        else group
-        if isinstance(group, list | tuple)
-        else [group]
-    )
+    listed = list(group.values()) if isinstance(group, Mapping) else as_list(group)
     if not listed or not all(isinstance(variable, Variable) for variable in listed):
         raise TypeError(f"a model's {default}s are a variable, or a list or dict of them, not {group!r:.60}")
     if isinstance(group, Mapping):
@@ -250,6 +244,7 @@ class Model(HasWeights):
         trial = copy.copy(self)
         trial.setup, trial._compiled = dataclasses.replace(self.setup), self._compiled
         trial.compile(**setup)
+        trial.objective(data.first).check_values(data.samples)
         measures = fitting.evaluate(trial, data)
         if verbose:
             print(", ".join(f"{name}={value:.4g}" for name, value in measures.items()))
@@ -259,6 +254,7 @@ class Model(HasWeights):
     def predict(self, x: Any, *, batch_size: int = 128, verbose: bool = False) -> Any:
         """The outputs in inference, for arrays or an iterable of batches, arranged as `outputs` was."""
         data = dataset(self.layout, x, None, None, count(batch_size, "batch_size"))
+        self._check(data.samples)
         self._meet(data.first)
         predict = self._predictor()
         batches = data.batches(self.inputs)
@@ -319,12 +315,16 @@ class Model(HasWeights):
             shapes = dict(zip(self.inputs, self.example_shapes, strict=True))
             size_weights(waiting, input_shapes([*self.outputs, *self.setup.expressions], shapes))
 
+    def _check(self, samples: Batch) -> None:
+        """Refuse data that the model cannot read. Any graph finds that out only as it runs."""
+
     def _dataset(
         self, x: Any, y: Any, weights: Any, batch_size: int, steps: int | None = None
     ) -> Arrays | Stream:
         data = dataset(self.layout, x, y, weights, count(batch_size, "batch_size"), steps)
         if not len(data.first.inputs[0]):
             raise ValueError("there are no samples")
+        self._check(data.samples)
         return data
 
     def _validation(self, data: Any, batch_size: int) -> Arrays | Stream:

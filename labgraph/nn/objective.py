@@ -9,19 +9,21 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import labgraph.tensor as T
+from labgraph.control.scan_op import split
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
 from labgraph.graph.origin import group
 from labgraph.graph.traversal import leaves
-from labgraph.graph.types import StaticShape, format_shape
+from labgraph.graph.types import StaticShape
 from labgraph.nn.activations import feature_axis_of
-from labgraph.nn.choices import chosen, unique
+from labgraph.nn.choices import as_list, chosen, unique
 from labgraph.nn.data import Batch
 from labgraph.nn.layers.base import mask_of, masked
-from labgraph.nn.losses import LOSSES, TAKING_LABELS, class_axis
+from labgraph.nn.losses import LOSSES
 from labgraph.nn.metrics import METRICS, accuracy_for
 from labgraph.nn.modes import implied_updates, in_mode
 from labgraph.nn.optimizers import Optimizer
+from labgraph.nn.pairings import Pairing
 from labgraph.nn.weights import is_trainable, shape_of
 from labgraph.runtime.functions import Function, function
 
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from labgraph.nn.model import Model
 
 TARGET_NAMES = ("y_true", "target", "targets", "labels")
+PREDICTION_NAMES = ("y_pred", "y_hat", "pred", "prediction", "predictions", "logits")
 
 
 @dataclass
@@ -51,7 +54,7 @@ class Setup:
 def named_metrics(metrics: Any) -> dict[str, Any]:
     """Metrics by the names that the history will give them."""
     if not isinstance(metrics, Mapping):
-        listed, metrics = metrics if isinstance(metrics, list | tuple) else [metrics], {}
+        listed, metrics = as_list(metrics), {}
         for metric in listed:
             name = (
                 metric
@@ -77,12 +80,13 @@ def _for_each_output(value: Any, names: Sequence[str], subject: str) -> list[Any
 
 def _measured(measure: Any, prediction: Variable, target: Variable | None) -> Variable:
     """A loss or a metric, called with its arguments in the order that their names ask for."""
-    names = list(inspect.signature(measure).parameters)
     if target is None:
         if measure in METRICS.values():
             raise ValueError(f"{measure.__name__} needs targets: pass y, or batches of (x, y)")
         return measure(prediction)
-    return measure(target, prediction) if names and names[0] in TARGET_NAMES else measure(prediction, target)
+    first, second, *_ = (*inspect.signature(measure).parameters, "", "")
+    is_swapped = first in TARGET_NAMES or second in PREDICTION_NAMES
+    return measure(target, prediction) if is_swapped else measure(prediction, target)
 
 
 class Objective:
@@ -105,8 +109,11 @@ class Objective:
                 each and chosen(each, LOSSES, "loss") for each in _for_each_output(loss, names, "loss")
             ]
         self._shapes = self._output_shapes(batch.inputs)
-        self.check_targets(batch.arrays)
-        self.targets = [self._target(position, array) for position, array in enumerate(batch.targets)]
+        self.targets: list[Variable] = []
+        for name, pairing in zip(names, self._pairings(batch, self._shapes), strict=False):
+            pairing.check_shape()
+            pairing.warn_of_activation()
+            self.targets.append(pairing.target_input("y" if len(names) == 1 else f"y[{name}]"))
         dtype = next(
             (v.type.dtype for v in (*setup.expressions, *model.outputs) if v.type.is_float), "float32"
         )
@@ -137,24 +144,21 @@ class Objective:
         """The same results in inference, with nothing trained."""
         return self._function(in_mode(self.results.values(), training=False), {}, "evaluate")
 
-    def check_targets(self, arrays: Sequence[Any]) -> None:
-        """Refuse, in the user's terms, targets that a built-in loss could only broadcast."""
-        model, count = self.model, len(self.model.inputs)
-        parts = zip(
-            model.outputs, self._losses, self._output_shapes(arrays[:count]), arrays[count:], strict=False
-        )
-        for output, loss, shape, target in parts:
-            if loss not in LOSSES.values() or None in shape or not shape:
-                continue
-            axis = (class_axis if loss in TAKING_LABELS else feature_axis_of)(output) % len(shape)
-            allowed = [shape, (*shape, 1) if len(shape) < 3 else (shape[0], 1, *shape[1:])]
-            if shape[axis] == 1 or loss in TAKING_LABELS:
-                allowed += [(*shape[:axis], *between, *shape[axis + 1 :]) for between in ((), (1,))]
-            if tuple(target.shape) not in allowed:
-                raise ValueError(
-                    f"a batch of targets has shape {format_shape(target.shape)} but the predictions have "
-                    f"shape {format_shape(shape)}, and {loss.__name__} would not compare them one to one"
-                ) from None
+    def check_call(self, arguments: Sequence[Any]) -> None:
+        """Refuse, in the user's terms, a call's targets if they do not suit a built-in loss."""
+        batch = Batch(*split(arguments, self.model.inputs, self.targets))
+        for pairing in self._pairings(batch, self._output_shapes(batch.inputs)):
+            pairing.check_shape()
+        self.check_values(batch)
+
+    def check_values(self, samples: Batch) -> None:
+        """Refuse targets that are no labels or no probabilities, unless a mask or weights may hide them."""
+        for pairing in self._pairings(samples, self._shapes):
+            if mask_of(pairing.output) is None and not samples.weights:
+                pairing.check_values()
+
+    def _pairings(self, batch: Batch, shapes: Sequence[StaticShape]) -> list[Pairing]:
+        return list(map(Pairing, self._losses, self.model.outputs, shapes, batch.targets))
 
     def _output_shapes(self, arrays: Sequence[Any]) -> list[StaticShape]:
         shapes = {
@@ -167,18 +171,6 @@ class Objective:
         for output, label in zip(outputs, self.results, strict=True):
             output.name = label.lstrip("#")
         return function(self.inputs, outputs, updates, name=name, **self.model.setup.options)
-
-    def _target(self, position: int, array: Any) -> Variable:
-        """An input for one output's targets: integers where they are labels, else of the output's dtype."""
-        output, loss = self.model.outputs[position], self._losses[position]
-        shape: list[int | None] = [None] * array.ndim
-        is_labels = loss not in LOSSES.values() and array.dtype.kind in "iub"
-        if loss in TAKING_LABELS:
-            is_labels = array.ndim < output.ndim
-            if array.ndim == output.ndim and array.shape[class_axis(output)] == 1:
-                shape[class_axis(output)], is_labels = 1, True
-        name = "y" if len(self._losses) == 1 else f"y[{self.model.layout.outputs[position]}]"
-        return T.tensor(name, "int64" if is_labels else output.type.dtype, shape)
 
     def _applied(self, measure: Any, position: int) -> Variable:
         output, shape = self.model.outputs[position], self._shapes[position]

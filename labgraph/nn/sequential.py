@@ -37,6 +37,8 @@ class Sequential(Layer, Model):
         name: str | None = None,
         trainable: bool = True,
     ) -> None:
+        if not isinstance(layers, Iterable):
+            raise TypeError("a Sequential takes one list of layers, as in nn.Sequential([nn.Dense(8)])")
         super().__init__(name=name, dtype=None, seed=seed, trainable=trainable)
         self._start(seed)
         self.layers = tuple(map(_as_layer, layers))
@@ -51,8 +53,9 @@ class Sequential(Layer, Model):
         self.layout = Layout(
             ["x"], ["output"], [None if dtype == "int64" else self._first_layer().rank or 2], self.columns
         )
-        if input_shape is not None:
-            self.attach(T.tensor("x", dtype, (None, *input_shape)))
+        self.input_shape = self.layers[0].input_shape if input_shape is None else input_shape
+        if self.input_shape is not None:
+            self.attach(T.tensor("x", dtype, (None, *self.input_shape)))
 
     @property
     def weights(self) -> list[Shared]:
@@ -89,6 +92,9 @@ class Sequential(Layer, Model):
                     shape[axis] = array.shape[axis]
             self.attach(T.tensor("x", self._input_dtype(array.dtype), shape))
         super()._meet(batch)
+
+    def _check(self, samples: Batch) -> None:
+        self._first_layer().check_data(*samples.inputs)
 
     def _first_layer(self) -> Layer:
         first = self.layers[0]

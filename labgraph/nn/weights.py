@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from labgraph import control
-from labgraph.graph.errors import GraphError
+from labgraph.graph.errors import GraphError, announce
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.traversal import leaves
 from labgraph.graph.types import Array, StaticShape
 from labgraph.nn.initializers import initial_value
 from labgraph.tensor.commit import assign
+from labgraph.tensor.inputs import Unsaved
 from labgraph.tensor.shared import Shared, creation_hooks
 
 Shapes = Mapping[Variable, Any]
@@ -80,6 +81,10 @@ class HasWeights:
         assign(weights, [new.value for new in staged])
 
 
+class Hooks(Unsaved, list[Callable[[Shared], None]]):
+    """A copy of `creation_hooks`."""
+
+
 @dataclass(eq=False)
 class Recipe:
     """How to fill a weight. A None in `shape` stands for the length along `axis` of the layer's inputs."""
@@ -90,6 +95,7 @@ class Recipe:
     seed: np.random.SeedSequence
     sources: list[Variable]
     axis: int
+    hooks: Hooks | None = None
 
     def __call__(self, shapes: Shapes) -> None:
         if is_waiting(self.weight):  # or else `set_value` or a checkpoint came first
@@ -100,8 +106,9 @@ class Recipe:
         """Give the weight its first value."""
         shape = tuple(size if length is None else length for length in self.shape)
         self.weight.set_value(initial_value(self.initializer, shape, self.seed, f"'{self.weight.name}'"))
-        for hook in creation_hooks:
+        for hook in self.hooks or creation_hooks:
             hook(self.weight)
+        self.hooks = None
 
     def _size(self, shapes: Shapes) -> int:
         def is_given(source: Variable) -> bool:
@@ -111,6 +118,7 @@ class Recipe:
         size_weights([source], shapes)
         size = shape_of(source, shapes)[self.axis]
         if not size:
+            announce([found for found in control.check(source, shapes) if found.severity == "error"])
             with inheriting(self.weight.origin):
                 raise GraphError(
                     f"the size of '{self.weight.name}' needs the length of axis {self.axis} of its input",

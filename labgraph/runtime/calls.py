@@ -165,8 +165,7 @@ def _monitors(cell: session.Cell | None) -> list[Monitor]:
 def _announce(report: Report) -> None:
     latest.last_report = report
     if report.call is None:
-        cell = session.current_cell()
-        for monitor in session.open_monitors() or ([cell.monitor] if cell and cell.monitor else []):
+        for monitor in session.recording_monitors():
             monitor.add_report(report)
     if report.action == "raise":
         raise NanGuardError(report)

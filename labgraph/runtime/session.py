@@ -69,6 +69,12 @@ def open_monitors() -> list[Monitor]:
     return [monitor for monitor in monitors if monitor.thread == thread] or monitors[:]
 
 
+def recording_monitors() -> list[Monitor]:
+    """The open monitors or, if there are none, that of the running cell, once it has one."""
+    running = current_cell()
+    return open_monitors() or ([running.monitor] if running and running.monitor else [])
+
+
 def mark_replaced(variable: Shared, name: str) -> None:
     """Say that `name` now means another variable, so that each function on the old one warns once."""
     variable.replaced_name = name  # type: ignore[attr-defined]

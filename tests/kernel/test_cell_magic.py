@@ -183,6 +183,21 @@ losses = model.fit(data, data[:, :1], loss="mse", optimizer="sgd", epochs=5)["lo
     assert shell.user_ns["losses"][0] < earlier[-1]
 
 
+def test_keep_waits_with_a_model_for_its_first_data(run, shell):
+    build = """%%labgraph --keep --quiet
+from labgraph import nn
+model = nn.Sequential([nn.Bidirectional(nn.SimpleRNN(2)), nn.Dense(1)])"""
+    run(build)
+    run("data = np.ones((4, 2, 3))")
+    run('model.fit(data, data[:, 0, 0], loss="mse", mode="reference", verbose=False);')
+    trained = shell.user_ns["model"].get_weights()
+    for _ in range(2):
+        run(build)
+        gc.collect()
+    run("model.summary(data)")
+    np.testing.assert_equal(shell.user_ns["model"].get_weights(), trained)
+
+
 def test_a_function_on_replaced_weights_warns_once(run, recwarn):
     run(small())
     run("for p in [w]: pass")

@@ -101,8 +101,62 @@ def test_masked_steps_count_for_nothing():
 @in_numpy
 @pytest.mark.parametrize("label", [-1, 3])
 def test_a_label_that_is_no_class_is_an_error(label):
+    model, labels = nn.Sequential([nn.Dense(3)]), np.append(LABELS[1:], label)
+    with pytest.raises(IndexError, match=f"label {label}, but the model's classes are 0 to 2"):
+        model.fit(X, labels, loss="softmax_crossentropy", shuffle=False)
+    assert model.optimizer.iterations.get_value() == 0
+    with pytest.raises(IndexError, match=f"label {label},"):
+        model.fit([(X, LABELS), (X, labels)])
+
+
+@in_numpy
+@pytest.mark.parametrize("token", [-1, 5])
+def test_a_token_that_has_no_row_is_an_error(token):
+    tokens, table = T.bmatrix(), nn.Embedding(5, 2)
     with pytest.raises(IndexError):
-        nn.Sequential([nn.Dense(3)]).fit(X[:2], [0, label], loss="softmax_crossentropy")
+        table(tokens).eval({tokens: [[0, token]]})
+    with pytest.raises(IndexError, match=f"x holds {token}, but layer 'table' has rows 0 to 4"):
+        nn.Sequential([table]).predict([[0, token]])
+
+
+@in_numpy
+def test_a_loss_that_does_not_suit_its_targets_or_its_activation():
+    with pytest.raises(ValueError, match="from 0 to 1, but y holds -1"):
+        nn.Sequential([nn.Dense(1, "sigmoid")]).fit(X, np.sort(np.sign(Y))[::-1], loss="binary_crossentropy")
+    with pytest.warns(lg.GraphWarning, match="use categorical_crossentropy") as caught:
+        nn.Sequential([nn.Dense(3, "softmax")]).fit(X, LABELS, loss="softmax_crossentropy")
+    assert caught[0].filename == __file__
+    with pytest.warns(lg.GraphWarning, match="always 1"):
+        nn.Sequential([nn.Dense(1, "softmax")]).evaluate(X, Y, loss="mse")
+
+
+@in_numpy
+def test_a_loss_may_name_its_prediction_second():
+    def excess(y, y_hat):
+        return y_hat - y
+
+    model = line()
+    assert model.evaluate(X, Y, loss=excess)["loss"] == pytest.approx(
+        np.mean(model.predict(X)[:, 0] - Y), 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "sign"), [("val_auc", -1), ("F1", -1), ("top5accuracy", -1), ("dice_loss", 1), ("various", 1)]
+)
+def test_a_measures_name_tells_whether_more_is_better(name, sign):
+    assert nn.history.sign_of(name, None) == sign
+
+
+@in_numpy
+def test_images_with_their_channels_last_are_refused_for_that():
+    model = nn.Sequential([nn.Conv2D(2, 3), nn.Flatten(), nn.Dense(1)])
+    with pytest.raises(lg.GraphError, match=r"does not fit in x \(4, 8, 8, 1\)"):
+        model.predict(np.ones((4, 8, 8, 1)))
+
+
+def test_the_first_layer_may_give_the_input_shape():
+    assert nn.Sequential([nn.Dense(2, input_shape=(3,))]).get_weights()[0].shape == (3, 2)
 
 
 @in_numpy
@@ -236,6 +290,9 @@ def test_a_tables_columns_keep_their_meaning(tmp_path):
     table, model = pd.DataFrame(X, columns=["a", "b", 3]), line()
     model.fit(table, Y, loss="mse", checkpoint=tmp_path / "model")
     np.testing.assert_equal(nn.load(tmp_path / "model").predict(table[[3, "a", "b"]]), model.predict(X))
+    np.testing.assert_equal(model.predict(pd.DataFrame(X)), model.predict(X))
+    with pytest.raises(ValueError, match=r"differ .* \['b', 'c'\]"):
+        model.predict(table.rename(columns={"b": "c"}))
 
 
 @in_numpy

@@ -1,5 +1,7 @@
 """Layers in hand-written graphs: sizes, dtypes, masks, states and modes."""
 
+import multiprocessing
+import os
 import pickle
 
 import numpy as np
@@ -229,3 +231,20 @@ def test_a_batch_of_one_leaves_the_moving_variance_alone():
 def test_layers_without_weights_round_nothing():
     model = nn.Sequential([nn.Masking(), nn.Dropout(0.5), nn.Dense(1, dtype="float64", kernel_initializer=1)])
     assert model.predict([1 + 1e-12, 2]).tolist() == [[1 + 1e-12], [2]]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_forked_processes_make_different_weights_unless_seeded():
+    def first_weight(queue):
+        queue.put(nn.Sequential([nn.Dense(1)], input_shape=(1,)).get_weights()[0].item())
+
+    context = multiprocessing.get_context("fork")
+    queue = context.SimpleQueue()
+    for seed, distinct in ((None, 2), (0, 1)):
+        nn.set_seed(seed)
+        for _ in range(2):
+            child = context.Process(target=first_weight, args=(queue,))
+            child.start()
+            child.join()
+            assert child.exitcode == 0
+        assert len({queue.get(), queue.get()}) == distinct

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
@@ -21,9 +21,9 @@ from labgraph.graph.traversal import toposort
 from labgraph.graph.types import FLOATS, StaticShape
 from labgraph.nn.choices import unique
 from labgraph.nn.modes import by_mode
-from labgraph.nn.weights import HasWeights, Recipe, is_waiting, shape_of
+from labgraph.nn.weights import HasWeights, Hooks, Recipe, is_waiting, shape_of
 from labgraph.tensor.inputs import as_variable, describe, dtype_name
-from labgraph.tensor.shared import Shared
+from labgraph.tensor.shared import Shared, creation_hooks
 
 
 class Scope(NamedTuple):
@@ -35,17 +35,19 @@ class Scope(NamedTuple):
 
 
 _scope: ContextVar[Scope | None] = ContextVar("layer_scope", default=None)
-_seeds = [np.random.SeedSequence()]
+# Without a seed, each layer draws fresh entropy, so that forked processes do not all make the same model.
+_seeds: np.random.SeedSequence | None = None
 
 
 def set_seed(seed: int | None) -> None:
     """Make repeatable the layers and models that are first used from now on and have no seed of their own."""
-    _seeds[0] = np.random.SeedSequence(seed)
+    global _seeds
+    _seeds = None if seed is None else np.random.SeedSequence(seed)
 
 
 def seed_sequence(seed: int | None) -> np.random.SeedSequence:
     """The source of randomness for a seed, or for None the next that `set_seed` provides."""
-    return _seeds[0].spawn(1)[0] if seed is None else np.random.SeedSequence(seed)
+    return _seeds.spawn(1)[0] if seed is None and _seeds else np.random.SeedSequence(seed)
 
 
 def mask_of(x: Variable) -> Variable | None:
@@ -72,6 +74,7 @@ class Layer(HasWeights):
 
     Weights are made at the first call, in `dtype`, and shared by later calls. A layer that is called
     inside another's `forward` takes its seed, its mode and the prefix of its name from that one.
+    The first layer of a `Sequential` may give it its `input_shape`.
     """
 
     # The axis of the input whose length `build` is given, and the number of axes that the input must have.
@@ -89,6 +92,7 @@ class Layer(HasWeights):
     dtype: str | None = "float32"
     seed: int | None = None
     input_size: int | None = None
+    input_shape: Sequence[int | None] | None = None
     built = False
     arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _trainable = True
@@ -96,10 +100,13 @@ class Layer(HasWeights):
     _children: list[Layer]
     _seeds: np.random.SeedSequence | None = None
     _prefix = ""
+    # The hooks in force when the layer was made, for weights that it makes later.
+    _hooks: Hooks | None = None
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         layer = super().__new__(cls)
         layer.arguments, layer._own, layer._children = (arguments, keywords), [], []
+        layer._hooks = Hooks(creation_hooks)
         assigned = assigned_name(current_origin()) or ""
         kind = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
         layer.name = assigned if assigned.isidentifier() else kind
@@ -112,8 +119,10 @@ class Layer(HasWeights):
         dtype: Any = "float32",
         seed: int | None = None,
         trainable: bool = True,
+        input_shape: Sequence[int | None] | None = None,
     ) -> None:
         self.name, self.seed, self._trainable = name or self.name, seed, trainable
+        self.input_shape = input_shape
         self.dtype = None if dtype is None else dtype_name(dtype)
         if self.dtype not in (*FLOATS, None):
             raise ValueError(f"a layer's dtype must be float32 or float64, not {dtype!r}")
@@ -124,6 +133,9 @@ class Layer(HasWeights):
     def features_of(self, x: Variable) -> int | None:
         """The axis of this input whose length sizes the weights, if one does."""
         return self.feature_axis
+
+    def check_data(self, array: Any) -> None:
+        """As the first layer of a `Sequential`, refuse data that this layer cannot read."""
 
     @hide_frames
     def __call__(
@@ -188,7 +200,9 @@ class Layer(HasWeights):
         """A new weight. A None in its shape is the input's size, and the value then waits for data."""
         weight = Shared(np.zeros([n or 0 for n in shape], self.dtype or "float32"), self._prefix + name)
         vars(weight).update(trainable=trainable, frozen=not self.trainable)
-        recipe = Recipe(weight, shape, initializer, self.spawn_seed(), [], self.feature_axis or 0)
+        recipe = Recipe(
+            weight, shape, initializer, self.spawn_seed(), [], self.feature_axis or 0, self._hooks
+        )
         if None in shape:
             weight.deferred = recipe
         else:
@@ -218,6 +232,7 @@ class Layer(HasWeights):
         if child._seeds is None:
             child.name = unique(child.name, {other.name for other in self._children})
             child._seeds = self.spawn_seed() if child.seed is None else seed_sequence(child.seed)
+        child._hooks = child._hooks or self._hooks
         if not self.trainable:
             child.trainable = False
         self._children.append(child)
@@ -229,6 +244,7 @@ class Layer(HasWeights):
         token = _scope.set(Scope(self, prefix, training))
         try:
             yield
+            self._hooks = None
         finally:
             _scope.reset(token)
 

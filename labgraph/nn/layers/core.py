@@ -11,7 +11,8 @@ from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
 from labgraph.nn.activations import activate, checked, feature_axis_of
 from labgraph.nn.choices import bounded, count
-from labgraph.nn.layers.base import Layer, masked, with_mask
+from labgraph.nn.indices import outlier, unwrapped
+from labgraph.nn.layers.base import Layer, mask_of, masked, with_mask
 from labgraph.tensor.inputs import describe
 
 
@@ -74,8 +75,12 @@ class Embedding(Layer):
                 kind="dtype",
                 fix="declare the input as T.lmatrix()",
             )
-        rows = with_length(self.embeddings, 1, self.output_dim)[x]
+        rows = with_length(self.embeddings, 1, self.output_dim)[unwrapped(x, self.input_dim)]
         return with_mask(rows, x != 0 if self.mask_zero else None)
+
+    def check_data(self, array: Any) -> None:
+        if (token := outlier(array, 0, self.input_dim - 1)) is not None:
+            raise IndexError(f"x holds {token}, but layer '{self.name}' has rows 0 to {self.input_dim - 1}")
 
 
 class Weightless(Layer):
@@ -166,4 +171,4 @@ class Lambda(Weightless):
 
     def forward(self, x: Variable) -> Variable:
         y = self.function(x)
-        return with_mask(y, vars(x).get("mask")) if y.ndim == x.ndim and "mask" not in vars(y) else y
+        return with_mask(y, mask_of(x)) if y.ndim == x.ndim and mask_of(y) is None else y

@@ -13,15 +13,11 @@ from labgraph.control import scan
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
 from labgraph.nn.activations import activate, checked
-from labgraph.nn.choices import bounded, count
+from labgraph.nn.choices import as_list, bounded, count
 from labgraph.nn.layers.base import Layer, mask_of, masked, with_mask
 from labgraph.tensor.inputs import as_variable, describe
 
 Step = Callable[..., tuple[Variable, Sequence[Variable]]]
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 class Recurrent(Layer):
@@ -84,7 +80,7 @@ class Recurrent(Layer):
                 ]
             return [*following, *[output] * own_output]
 
-        stacks = _listed(
+        stacks = as_list(
             scan(step, sequences, [*initial, *[None] * own_output], reverse=backwards, name=self.name)[0]
         )
         outputs = stacks[-1] if own_output else stacks[0]
@@ -112,8 +108,8 @@ class Recurrent(Layer):
                     f"layer '{self.name}' does not know the size of its state",
                     fix="give it state_size=, or call it with initial_state=",
                 )
-            return [T.zeros((x.shape[0], *_listed(size)), x.type.dtype) for size in sizes]
-        states = [as_variable(state) for state in _listed(given)]
+            return [T.zeros((x.shape[0], *as_list(size)), x.type.dtype) for size in sizes]
+        states = [as_variable(state) for state in as_list(given)]
         states = [s.astype(x.type.dtype) if s.type.is_float or sizes else s for s in states]
         if sizes is None:
             return states
@@ -122,7 +118,7 @@ class Recurrent(Layer):
                 f"layer '{self.name}' has {len(sizes)} state(s), but initial_state has {len(states)}"
             )
         # A state with no batch axis, such as a learned one, serves every sample.
-        shapes = [_listed(size) for size in sizes]
+        shapes = [as_list(size) for size in sizes]
         return [
             T.broadcast_to(T.specify_shape(s, [None] * (s.ndim - len(shape)) + shape), (x.shape[0], *shape))
             for s, shape in zip(states, shapes, strict=True)
@@ -152,11 +148,11 @@ class RNN(Recurrent):
             raise TypeError(f"a cell is a function or a Layer, called as cell(x_t, *states), not {cell!r}")
         self.cell = cell
         sizes = getattr(cell, "state_size", None) if state_size is None else state_size
-        self.state_sizes = None if sizes is None else _listed(sizes)
+        self.state_sizes = None if sizes is None else as_list(sizes)
 
     def stepper(self, x: Variable) -> tuple[Variable, Step]:
         def step(x_t: Variable, *states: Variable) -> tuple[Variable, Sequence[Variable]]:
-            results = _listed(self.cell(x_t, *states))
+            results = as_list(self.cell(x_t, *states))
             following = results[1] if len(results) == 2 and isinstance(results[1], list | tuple) else results
             if len(following) != len(states):
                 raise GraphError(
@@ -326,11 +322,11 @@ class Bidirectional(Layer):
         self.backward_layer.return_state = layer.return_state
 
     def forward(self, x: Variable, initial_state: Any = None) -> Any:
-        given = [] if initial_state is None else _listed(initial_state)
+        given = [] if initial_state is None else as_list(initial_state)
         starts = given[: len(given) // 2], given[len(given) // 2 :]
         halves, states = [], []
         for layer, start in zip((self.layer, self.backward_layer), starts, strict=True):
-            half, *finals = _listed(layer(x, initial_state=start if given else None))
+            half, *finals = as_list(layer(x, initial_state=start if given else None))
             halves.append(half[:, ::-1] if layer.return_sequences and layer.go_backwards else half)
             states += finals
         merged = T.concatenate(halves, axis=-1) if self.merge_mode == "concat" else halves[0] + halves[1]

@@ -9,6 +9,7 @@ import numpy as np
 
 from labgraph.compile.affine import Affine, compose, selection
 from labgraph.compile.lengths import Length, Shape, never_negative
+from labgraph.compile.program import check
 from labgraph.compile.values import Addressing, Reduction, Value, context, make
 from labgraph.compile.views import (
     boundaries,
@@ -36,6 +37,7 @@ INTERNAL_FORMULAS: dict[str, Callable[[str, Sequence[Scalar]], Scalar]] = {
     "cast": lambda dtype, operands: operands[0].cast(dtype),
     "bitcast": lambda dtype, operands: operands[0].bitcast(dtype),
     "fma": lambda dtype, operands: scalar.fma(*operands),
+    "check": lambda dtype, operands: check(*operands),
 }
 
 
@@ -64,7 +66,7 @@ def apply(function: str, *operands: Value, dtype: str | None = None) -> Value:
         return literal(0, dtype, shape)
     if function == "cast" and operands[0].dtype == dtype:
         return operands[0]
-    if function != "fma" and all(operand.kind == "literal" for operand in operands):
+    if function not in ("fma", "check") and all(operand.kind == "literal" for operand in operands):
         return literal(_folded(function, operands, dtype), dtype, shape)
     if function in ("multiply", "divide") and is_literal(operands[1], 1):
         return operands[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from labgraph.compile.shaping import LENGTH_FUNCTIONS, keeps_value
@@ -15,6 +15,9 @@ from labgraph.graph.traversal import leaves, toposort
 from labgraph.tensor.elementwise import Cast, Elementwise
 from labgraph.tensor.lengths import Length
 
+# A kind of operation that must run in Python although it has a rule, and whether that is inside steps.
+Hosted = tuple[type, bool]
+
 
 @dataclass
 class Region:
@@ -23,6 +26,10 @@ class Region:
     inputs: list[Variable]
     outputs: list[Variable]
     integers: set[Variable]
+
+
+def may_stop_early(op: Op) -> bool:
+    return isinstance(op, Scan) and op.step.until is not None
 
 
 def is_length_arithmetic(variable: Variable) -> bool:
@@ -53,10 +60,10 @@ def data_in(lengths: Iterable[Variable], given: Collection[Variable] = ()) -> li
 class Partition:
     """The `stages` of a graph, in order: native regions, and nodes that run in Python.
 
-    The operations that `hosted` picks run in Python too.
+    The `hosted` operations run in Python too. So do library calls, unless they are small and in a step.
     """
 
-    def __init__(self, outputs: Sequence[Variable], hosted: Callable[[Op], bool] = lambda _: False) -> None:
+    def __init__(self, outputs: Sequence[Variable], hosted: Collection[Hosted] = ()) -> None:
         self._hosted = hosted
         self._lengths: dict[Node, list[Variable] | None] = {}
         nodes = toposort(outputs)
@@ -97,20 +104,21 @@ class Partition:
         lengths = [length for node in nodes for length in self._lengths_of(node) or ()]
         return Region(list(inputs), outputs, set(data_in(lengths, inputs)))
 
-    def _lengths_of(self, node: Node) -> list[Variable] | None:
+    def _lengths_of(self, node: Node, in_step: bool = False) -> list[Variable] | None:
         """The inputs whose values decide the node's shapes, or None if it cannot run natively."""
         if node not in self._lengths:
-            self._lengths[node] = self._find_lengths(node)
+            self._lengths[node] = self._find_lengths(node, in_step)
         return self._lengths[node]
 
-    def _find_lengths(self, node: Node) -> list[Variable] | None:
+    def _find_lengths(self, node: Node, in_step: bool) -> list[Variable] | None:
         op = node.op
-        if type(op) not in RULES or self._hosted(op):
+        is_hosted = (type(op), in_step) in self._hosted and (not isinstance(op, Scan) or may_stop_early(op))
+        if type(op) not in RULES or is_hosted or (getattr(op, "library", False) and not in_step):
             return None
         lengths = list(op.length_inputs(node))
         if isinstance(op, Scan):
             outer = dict(zip(op.step.constants, node.inputs[1:], strict=False))
-            inner = [self._lengths_of(member) for member in toposort(op.step.outputs)]
+            inner = [self._lengths_of(member, in_step=True) for member in toposort(op.step.outputs)]
             data = data_in(length for own in inner for length in own or ())
             if None in inner or not all(variable in outer for variable in data):
                 return None

@@ -12,30 +12,20 @@ import numpy as np
 from labgraph.compile.assumptions import Unfit
 from labgraph.compile.backend import Backend, Code, Options
 from labgraph.compile.expansion import expand
-from labgraph.compile.linear_algebra import TooLargeToInline
+from labgraph.compile.inline.vocabulary import TooLargeToInline
 from labgraph.compile.native import REMEMBERED_SIGNATURES, NativeRegion, Statistics
 from labgraph.compile.plan import load_planner
 from labgraph.compile.program import Program
-from labgraph.compile.regions import Partition, Region
+from labgraph.compile.regions import Hosted, Partition, Region, may_stop_early
+from labgraph.compile.translation import RULES
 from labgraph.control.ifelse import IfElse
 from labgraph.control.rewrites import without_unread_rows
 from labgraph.control.scan_op import Scan
 from labgraph.graph.evaluate import evaluate, perform
-from labgraph.graph.nodes import Constant, Node, Op, Variable
+from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.traversal import placeholder, substitute, toposort
-from labgraph.tensor import linalg
 
 Verify = Callable[[Sequence[Any]], None]
-# Picks operations to run in Python, although they could be translated.
-Hosted = Callable[[Op], bool]
-
-
-def _is_factorisation(op: Op) -> bool:
-    return isinstance(op, linalg.Solve | linalg.SolveTriangular | linalg.Cholesky | linalg.SignLogDet)
-
-
-def _may_stop_early(op: Op) -> bool:
-    return isinstance(op, Scan) and op.step.until is not None
 
 
 @dataclass
@@ -154,7 +144,7 @@ class _Graph:
             inputs, outputs = [leaves[variable] for variable in inputs], substitute(outputs, leaves)
         self.inputs, self.outputs, self.parameters = list(inputs), list(outputs), parameters
         self.options, self.statistics, self.hosted = options, statistics, hosted
-        self.partition = Partition(outputs, lambda op: any(picks(op) for picks in hosted))
+        self.partition = Partition(outputs, hosted)
         stages = self.partition.stages or [Region([], [], set())]
         is_whole = len(stages) == 1 and isinstance(stages[0], Region)
         if isinstance(stages[0], Region) and is_whole:
@@ -233,16 +223,13 @@ class _Graph:
                 _record(lowered, native, signature)
                 if self.whole and len(call.seen) == 1:
                     return []
-        except (TooLargeToInline, MemoryError) as error:
+        except TooLargeToInline as error:
+            return self._run_hosted(native, (error.kind, error.in_step), arguments, call)
+        except MemoryError:
             # A loop with `until` is planned for its most steps. In Python it takes only what it uses.
-            hosted = _is_factorisation if isinstance(error, TooLargeToInline) else _may_stop_early
-            nodes = toposort(region.outputs, set(region.inputs))
-            if isinstance(error, MemoryError) and not any(hosted(node.op) for node in nodes):
+            if not any(may_stop_early(node.op) for node in toposort(region.outputs, set(region.inputs))):
                 raise
-            if len(self._too_large) >= REMEMBERED_SIGNATURES:
-                self._too_large.clear()
-            self._too_large[native, signature] = hosted
-            return self._run_region(native, arguments, call)
+            return self._run_hosted(native, (Scan, False), arguments, call)
         except Unfit:
             pass
         # A shape or an index is out of place. The reference names the error, or finds that no step or
@@ -251,6 +238,15 @@ class _Graph:
         given = dict(zip(region.inputs, map(self.options.backend.to_host, arguments), strict=True))
         outputs = without_unread_rows(region.outputs, region.inputs)
         return [np.array(result, order="C") for result in evaluate(outputs, given)]
+
+    def _run_hosted(
+        self, native: NativeRegion, hosted: Hosted, arguments: Sequence[Any], call: _Call
+    ) -> list[Any]:
+        """Run a region with one more kind of operation in Python, now and whenever these shapes return."""
+        if len(self._too_large) >= REMEMBERED_SIGNATURES:
+            self._too_large.clear()
+        self._too_large[native, native.signature(arguments)] = hosted
+        return self._run_region(native, arguments, call)
 
     def _run_node(self, node: Node, arguments: Sequence[Any], call: _Call) -> Sequence[Any]:
         op, to_host = node.op, self.options.backend.to_host
@@ -261,7 +257,7 @@ class _Graph:
                 arguments[1:], call
             )
         if lowered := call.first_time(node):
-            is_library = getattr(op, "library", False) or _is_factorisation(op)
+            is_library = getattr(op, "library", False) or (type(op) in RULES and not isinstance(op, Scan))
             (lowered.library_nodes if is_library else lowered.host_nodes).append(node)
         values = [to_host(argument) for argument in arguments]
         if isinstance(op, Scan):

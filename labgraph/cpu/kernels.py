@@ -285,6 +285,9 @@ class Kernel:
         dtype = store.value.dtype
         if store.accumulate:
             value = lanes.combine(str(store.combine), dtype, self._load(lanes, pointers, dtype), value)
+        if store.value.primitive == "select" or store.combine in ("max", "min"):
+            # LLVM would turn a choice of the old element into a masked store, which is slow on AMD.
+            value = self.function.value(f"freeze {lanes.type(dtype)} {value}")
         if len(pointers) == 1:
             lanes.store(pointers[0], dtype, value)
         else:

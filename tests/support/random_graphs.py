@@ -91,6 +91,11 @@ class RandomModel:
             lambda: a * (a @ weight(width))[:, None].clip(-1, 1),
             lambda: lg.ifelse(weight() > 0, T.tanh(a @ weight(width, width)), b * 0.7),
             lambda: T.linalg.solve(3 * T.eye(width, dtype=self.dtype) + weight(width, width), a.T).T,
+            lambda: T.cumsum(T.cumprod(T.cos(a), axis=1)[:, ::-1], axis=1) / width,
+            lambda: T.sort(a + weight(width), axis=1) * b,
+            lambda: T.take_along_axis(b, T.argsort(a + weight(width), axis=1), axis=1),
+            lambda: b * weight(6)[T.searchsorted(T.sort(weight(5)), a)],
+            lambda: self.factorised(a, b),
         ]
         if tokens is not None:
             options += [
@@ -107,6 +112,19 @@ class RandomModel:
         if self.depth < 2:
             options.append(lambda: self.inner_loop(a, b))
         return self.pick(options)()
+
+    def factorised(self, a, b):
+        """A well-conditioned matrix for each row, through one of the factorisations."""
+        size = min(self.width, 4)
+        column, row = T.sin(a[:, :size, None]), T.cos(b[:, None, :size])
+        matrices = 6 * T.eye(size, dtype=self.dtype)[::-1] + column * row
+        options = [
+            lambda: T.linalg.solve(matrices, column),
+            lambda: T.linalg.slogdet(matrices)[1][:, None, None],
+            lambda: T.linalg.cholesky(matrices @ matrices.mT) / 6,
+            lambda: T.linalg.qr(matrices[:, ::-1])[self.pick([0, 1])] / 6,
+        ]
+        return a * T.cos(self.pick(options)().sum(axis=(1, 2)))[:, None]
 
     def inner_loop(self, start, other):
         matrix = self.weight(self.width, self.width)

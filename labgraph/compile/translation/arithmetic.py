@@ -1,19 +1,13 @@
-"""Elementwise operations, reductions, products and linear algebra as values."""
+"""Elementwise operations, reductions and products as values."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from labgraph.compile import arithmetic, linear_algebra, loops, shaping, views
+from labgraph.compile import arithmetic, loops, shaping, views
+from labgraph.compile.inline.vocabulary import INNERMOST
 from labgraph.compile.shaping import broadcast_to, facts
 from labgraph.compile.translation.translator import Translator, rule
-from labgraph.compile.values import Header, Value, new_counter
-from labgraph.tensor import (
-    elementwise,
-    linalg,
-    products,
-    reductions,
-)
+from labgraph.compile.values import Header, Value
+from labgraph.tensor import checks, elementwise, products, reductions
 
 
 @rule(elementwise.Elementwise)
@@ -30,6 +24,13 @@ def _cast(translator: Translator, op: elementwise.Cast | elementwise.Bitcast, x:
     return arithmetic.apply("cast" if isinstance(op, elementwise.Cast) else "bitcast", x, dtype=op.dtype)
 
 
+@rule(checks.Require)
+def _require(translator: Translator, op: checks.Require, x: Value, holds: Value) -> Value:
+    """A failed check hands the call to the reference, which raises the error."""
+    facts().require(all(facts().at_least(length, 1) for length in x.shape))
+    return arithmetic.apply("check", x, broadcast_to(holds, x.shape), dtype=x.dtype)
+
+
 @rule(reductions.Reduce)
 def _reduce(translator: Translator, op: reductions.Reduce, x: Value) -> Value:
     if op.needs_elements(x.dtype):
@@ -39,13 +40,12 @@ def _reduce(translator: Translator, op: reductions.Reduce, x: Value) -> Value:
 
 @rule(reductions.Cumulative)
 def _cumulative(translator: Translator, op: reductions.Cumulative, x: Value) -> Value:
-    counter = new_counter()
-    term = views.element(x, counter.length, op.axis)
+    term = views.element(x, INNERMOST.length, op.axis)
     shape = views.squeeze(term).shape
-    so_far = loops.carry(counter, 0, shape, x.dtype)
+    so_far = loops.carry(INNERMOST, 0, shape, x.dtype)
     following = arithmetic.apply("add" if op.kind == "sum" else "multiply", so_far, views.squeeze(term))
     start = views.literal(-0.0 if op.kind == "sum" else 1, x.dtype, shape)
-    loop = loops.loop(Header(counter, x.shape[op.axis]), [start], [following])
+    loop = loops.loop(Header(INNERMOST, x.shape[op.axis]), [start], [following])
     others = [axis for axis in range(x.rank) if axis != op.axis]
     return views.spread(
         loops.stack(loop, views.unsqueeze(following, term.shape)), [op.axis, *others], x.shape
@@ -66,21 +66,3 @@ def _contract(translator: Translator, op: products.Contract, left: Value, right:
         for operand, own in ((left, op.left), (right, op.right))
     ]
     return arithmetic.reduce("sum", operands, range(len(op.output), len(labels)))
-
-
-@rule(linalg.Solve, linalg.SolveTriangular)
-def _solve(translator: Translator, op: linalg.Solve | linalg.SolveTriangular, a: Value, b: Value) -> Value:
-    a, b = linear_algebra.system(a, b, translator.depth > 0)
-    if isinstance(op, linalg.SolveTriangular):
-        return linear_algebra.solve_triangular(a, b, op.lower)
-    return linear_algebra.solve(a, b)
-
-
-@rule(linalg.Cholesky)
-def _cholesky(translator: Translator, op: linalg.Cholesky, a: Value) -> Value:
-    return linear_algebra.cholesky(linear_algebra.square(a, translator.depth > 0))
-
-
-@rule(linalg.SignLogDet)
-def _sign_log_det(translator: Translator, op: linalg.SignLogDet, a: Value) -> Sequence[Value]:
-    return linear_algebra.sign_log_determinant(linear_algebra.square(a, translator.depth > 0))

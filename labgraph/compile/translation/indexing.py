@@ -12,10 +12,7 @@ from labgraph.compile.shaping import broadcast_to, facts
 from labgraph.compile.translation.translator import Translator, rule
 from labgraph.compile.values import Addressing, Value
 from labgraph.compile.windowed import Windowed, key_of
-from labgraph.tensor import (
-    gathering,
-    slicing,
-)
+from labgraph.tensor import gathering, slicing
 
 
 def _block(

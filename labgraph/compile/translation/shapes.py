@@ -8,11 +8,7 @@ from labgraph.compile.lengths import Shape, quotient
 from labgraph.compile.shaping import broadcast_to, facts, with_shape
 from labgraph.compile.translation.translator import Translator, rule
 from labgraph.compile.values import Addressing, Value
-from labgraph.tensor import (
-    joins,
-    shapes,
-    windows,
-)
+from labgraph.tensor import joins, shapes, windows
 from labgraph.tensor.lengths import Length as LengthOp
 from labgraph.tensor.lengths import MakeVector
 

@@ -12,9 +12,7 @@ from labgraph.compile.values import Value, context, make
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.traversal import toposort
 from labgraph.graph.types import Array
-from labgraph.tensor import (
-    shapes,
-)
+from labgraph.tensor import shapes
 
 Rule = Callable[..., Value | Sequence[Value]]
 RULES: dict[type, Rule] = {}

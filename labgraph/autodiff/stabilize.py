@@ -5,10 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from labgraph.graph.nodes import Variable
-from labgraph.graph.rewriting import Observer, apply_rewrites
+from labgraph.graph.rewriting import Observer, Rewrite, apply_rewrites
+from labgraph.tensor.joins import Concatenate
+from labgraph.tensor.slicing import WHOLE, Slice
 from labgraph.tensor.stabilize import STABILIZING
 
-REWRITES = tuple(STABILIZING)
+
+def last_piece_of_join(result: Variable) -> Variable | None:
+    """`concatenate([a, b])[len(a):]` is `b`. Theano's scan gives each state in this form."""
+    node = result.owner
+    if node is None or not isinstance(node.op, Slice) or (join := node.inputs[0].owner) is None:
+        return None
+    if join.op != Concatenate(0) or node.op.pattern != ((True, False, 1), *[WHOLE] * (result.ndim - 1)):
+        return None
+    first, last = join.inputs[0], join.inputs[-1]
+    is_last = len(join.inputs) == 2 and first.type.shape[0] == node.inputs[1].known is not None
+    return last if is_last and last.type.weak == result.type.weak else None
+
+
+REWRITES = (Rewrite("last_piece_of_join", last_piece_of_join), *STABILIZING)
 
 
 def stabilize(

@@ -10,7 +10,7 @@ from labgraph.control.scan_op import Scan
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.rewriting import Observer, Rewrite, apply_rewrites
-from labgraph.graph.traversal import reapply, rebuild, toposort
+from labgraph.graph.traversal import reapply, substitute, toposort
 from labgraph.tensor.arithmetic import minimum
 from labgraph.tensor.lengths import lengths_of
 from labgraph.tensor.shapes import BroadcastTo
@@ -70,8 +70,7 @@ def without_unread_rows(outputs: Sequence[Variable], inputs: Sequence[Variable])
                 results.insert(stack.index, stack if final is None else _last_row(results[final], inputs[0]))
         return results
 
-    copies = rebuild(outputs, given, visit)
-    return [copies.get(output, output) for output in outputs]
+    return substitute(outputs, given, visit)
 
 
 _LAST_STATE = Rewrite("last_state_of_stopped_loop", last_state_of_stopped_loop)

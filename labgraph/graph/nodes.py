@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import count
 from types import SimpleNamespace
@@ -80,6 +81,17 @@ class Variable(Operators):
         """A name that no other variable made in this process has."""
         return f"auto_{self.serial}"
 
+    def clone(self) -> Variable:
+        """A new leaf with this variable's type, declared name and tag, and its value if it is a constant."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), owner=None, index=0, serial=next_serial(), tag=copy(self.tag))
+        if self.owner is not None:
+            twin.known = None
+        return twin
+
+    def __str__(self) -> str:
+        return self.declared_name or repr(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         from labgraph.graph.pickling import reduce_variable
 
@@ -143,6 +155,24 @@ class Node:
         return list(self.inputs)
 
     @property
+    def nin(self) -> int:
+        """The number of inputs."""
+        return len(self.inputs)
+
+    @property
+    def nout(self) -> int:
+        """The number of outputs."""
+        return len(self.outputs)
+
+    def clone_with_new_inputs(self, inputs: Sequence[Variable], strict: bool = True) -> Node:
+        """The same operation on other inputs."""
+        return Node(self.op, inputs)
+
+    def default_output(self) -> Variable:
+        """Theano's name for `out`."""
+        return self.out
+
+    @property
     def out(self) -> Variable:
         """The output of a node that has one."""
         (output,) = self.outputs
@@ -152,6 +182,10 @@ class Node:
         from labgraph.graph.pickling import reduce_node
 
         return reduce_node(self)
+
+    def __setstate__(self, tags: dict[int, Tag]) -> None:
+        for index, tag in tags.items():
+            self.outputs[index].tag = tag
 
 
 class Op:
@@ -230,6 +264,10 @@ class Op:
     def with_logs_outside(self, node: Node) -> Sequence[Variable]:
         """The node's outputs, with the inner graph's logarithms of its inputs made stable. Or none."""
         return ()
+
+    def make_node(self, *inputs: Variable) -> Node:
+        """The application of this operation to the inputs."""
+        return Node(self, inputs)
 
     def __call__(self, *inputs: Variable) -> Variable:
         return Node(self, inputs).outputs[0]

@@ -22,14 +22,17 @@ _saved_code = lru_cache(maxsize=4096)(SavedCode)
 
 
 def reduce_variable(variable: Variable) -> tuple[Any, ...]:
-    """A computed variable follows all its nodes, so each node finds its inputs already pickled."""
-    if variable.owner is None:
-        # A loaded leaf is older than anything made since, and keeps its age among its fellows.
-        serial = variable.serial - (1 << 62) * (variable.serial > 0)
-        state = {**vars(variable), "origin": _resolved(variable), "serial": serial}
-        return object.__new__, (type(variable),), state
+    """A computed variable follows all its nodes, so each node finds its inputs already pickled.
+
+    What a user attached comes last, since it may lead back to the variable, through a model's functions.
+    """
     attached = {key: value for key, value in vars(variable).items() if key not in _REBUILT_ATTRIBUTES}
-    return _last_output, (toposort([variable]), variable.index), attached
+    if variable.owner is not None:
+        return _last_output, (toposort([variable]), variable.index), attached
+    own = {key: value for key, value in vars(variable).items() if key in _REBUILT_ATTRIBUTES}
+    # A loaded leaf is older than anything made since, and keeps its age among its fellows.
+    own |= {"origin": _resolved(variable), "serial": variable.serial - (1 << 62) * (variable.serial > 0)}
+    return _restore_leaf, (type(variable), own), attached
 
 
 def reduce_node(node: Node) -> tuple[Any, ...]:
@@ -39,7 +42,10 @@ def reduce_node(node: Node) -> tuple[Any, ...]:
     for output, state in zip(node.outputs, outputs, strict=True):
         if output.result_path:
             state["declared_name"] = output.name
-    return _restore_node, (node.op, inputs, _resolved(node.outputs[0]), outputs)
+        if type(output) is not Variable:
+            state["__class__"] = type(output)
+    tags = {output.index: output.tag for output in node.outputs if "tag" in vars(output) and vars(output.tag)}
+    return _restore_node, (node.op, inputs, _resolved(node.outputs[0]), outputs), tags or None
 
 
 def _resolved(variable: Variable) -> Origin:
@@ -52,12 +58,19 @@ def _last_output(nodes: Sequence[Node], index: int) -> Variable:
     return nodes[-1].outputs[index]
 
 
+def _restore_leaf(cls: type[Variable], attributes: dict[str, Any]) -> Variable:
+    leaf = object.__new__(cls)
+    vars(leaf).update(attributes)
+    return leaf
+
+
 def _restore_node(op: Op, inputs: Sequence[Reference], origin: Origin, outputs: list[dict[str, Any]]) -> Node:
-    # Types are not inferred again: a leaf whose default update leads back here is still incomplete.
+    # Types are not inferred again: a leaf whose default update leads back here may have no value yet.
     node = Node.__new__(Node)
     node.op, node.origin = op, origin
     node.inputs = tuple(v if isinstance(v, Variable) else v[0].outputs[v[1]] for v in inputs)
     node.outputs = tuple(Variable(state["type"], None, node, index) for index, state in enumerate(outputs))
     for output, state in zip(node.outputs, outputs, strict=True):
+        output.__class__ = state.pop("__class__", Variable)
         vars(output).update(state)
     return node

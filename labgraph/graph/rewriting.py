@@ -66,7 +66,8 @@ def _same(first: Sequence[Variable], second: Sequence[Variable]) -> bool:
 
 
 # grad and function each rewrite the same loop, and the compiler merges the two only if they get one step.
-_rewritten_ops: WeakKeyDictionary[Node, tuple[Sequence[Rewrite], Op]] = WeakKeyDictionary()
+# None stands for an operation that the rewrites leave as it is.
+_rewritten_ops: WeakKeyDictionary[Op, dict[Sequence[Rewrite], Op | None]] = WeakKeyDictionary()
 
 
 class _Pass:
@@ -87,13 +88,12 @@ class _Pass:
         inner = node.op.inner_outputs
         if not inner:
             return reapply(node, inputs)
-        used, op = _rewritten_ops.get(node, ((), node.op))
-        if used is not rewrites or self.observe is not None:
+        is_kept = self.observe is None and isinstance(rewrites, tuple)
+        known, key = _rewritten_ops.setdefault(node.op, {}) if is_kept else {}, tuple(rewrites)
+        if key not in known:
             rewritten = apply_rewrites(inner, rewrites, (), self.observe)
-            op = node.op if _same(inner, rewritten) else node.op.with_inner_outputs(rewritten)
-            if self.observe is None and isinstance(rewrites, tuple):
-                _rewritten_ops[node] = rewrites, op
-        return reapply(node, inputs, op)
+            known[key] = None if _same(inner, rewritten) else node.op.with_inner_outputs(rewritten)
+        return reapply(node, inputs, known[key])
 
     def _replace(self, old: Variable, rewrites: Sequence[Rewrite], chain: int) -> Variable:
         with inheriting(old.origin):

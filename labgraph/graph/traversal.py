@@ -9,6 +9,9 @@ from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
 from labgraph.graph.types import Array, TensorType
 
+# Makes a node anew, from the copies of its inputs.
+Visit = Callable[[Node, Sequence[Variable]], Sequence[Variable]]
+
 
 def toposort(outputs: Iterable[Variable], stop: Collection[Variable] = frozenset()) -> list[Node]:
     """The nodes that the outputs need, producers first. `stop`, a set or dict, is treated as leaves."""
@@ -57,9 +60,7 @@ def placeholder_for_value(like: Variable, value: Array) -> Variable:
 
 
 def rebuild(
-    outputs: Sequence[Variable],
-    replacements: Mapping[Variable, Variable],
-    visit: Callable[[Node, Sequence[Variable]], Sequence[Variable]] = reapply,
+    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable], visit: Visit = reapply
 ) -> dict[Variable, Variable]:
     """Map each computed variable to its copy under the replacements; `visit` makes each node anew."""
     copies = dict(replacements)
@@ -70,9 +71,11 @@ def rebuild(
     return copies
 
 
-def substitute(outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]) -> list[Variable]:
+def substitute(
+    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable], visit: Visit = reapply
+) -> list[Variable]:
     """The outputs, computed from the replacements."""
-    copies = rebuild(outputs, replacements)
+    copies = rebuild(outputs, replacements, visit)
     return [copies.get(output, output) for output in outputs]
 
 

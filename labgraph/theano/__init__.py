@@ -6,6 +6,7 @@ import sys
 
 from labgraph.theano.importer import Finder, TheanoModule
 from labgraph.theano.legacy import KerasWatcher, restore_removed_names
+from labgraph.theano.names import hide_python_names
 from labgraph.theano.truth import answer_as_theano
 
 
@@ -23,4 +24,5 @@ def install() -> None:
         )
     restore_removed_names()
     answer_as_theano()
+    hide_python_names()
     sys.meta_path[:0] = [Finder(), KerasWatcher()]

@@ -12,10 +12,13 @@ import numpy as np
 
 from labgraph.graph.errors import GraphError, GraphWarning
 from labgraph.graph.evaluate import evaluate
-from labgraph.graph.nodes import Node, Variable, node_hooks
+from labgraph.graph.nodes import Constant, Node, Variable, node_hooks
 from labgraph.graph.origin import PACKAGE_FOLDER
 from labgraph.graph.traversal import placeholder_for_value, reapply
 from labgraph.graph.types import Array
+from labgraph.runtime.arrays import to_host
+from labgraph.tensor.shared import Shared
+from labgraph.theano.bases import OBJECT, boxed, unboxed
 
 _COMPILING = tuple(PACKAGE_FOLDER + name + os.sep for name in ("runtime", "compile", "widgets", "kernel"))
 _policy = "off"
@@ -39,11 +42,14 @@ def is_on() -> bool:
 
 def value_of(variable: Variable) -> Array | None:
     """A variable's own value or else its test value, in its dtype, if it has either."""
-    if hasattr(variable, "get_value"):
-        return np.asarray(variable.get_value())
-    value = getattr(variable, "value", getattr(vars(variable).get("tag"), "test_value", None))
+    if isinstance(variable, Shared):
+        return np.array(to_host(variable.value))
+    is_constant = isinstance(variable, Constant)
+    value = variable.value if is_constant else getattr(vars(variable).get("tag"), "test_value", None)
     if value is None:
         return None
+    if variable.type.dtype == OBJECT:
+        return value if is_constant else boxed(value)
     array = np.asarray(value, variable.type.dtype)
     if array.ndim != variable.ndim:
         raise TypeError(
@@ -52,18 +58,38 @@ def value_of(variable: Variable) -> Array | None:
     return array
 
 
-def get_test_value(variable: Any) -> Array:
+def get_test_value(variable: Any) -> Any:
     """The value of a constant or shared variable, or any other's test value."""
     value = value_of(variable) if isinstance(variable, Variable) else np.asarray(variable)
     if value is None:
         raise _missing(variable)
-    return value
+    return unboxed(value)
 
 
 def get_debug_values(*variables: Any) -> list[Any]:
     """The test values as one item to loop over, or no item when they are off or missing."""
-    values = [value_of(v) if isinstance(v, Variable) else v for v in variables] if is_on() else [None]
-    return [] if any(value is None for value in values) else values if len(values) == 1 else [tuple(values)]
+    try:
+        values = list(map(get_test_value, variables)) if is_on() else []
+    except MissingTestValueError as error:
+        if _policy == "warn":
+            warnings.warn(GraphWarning(str(error)), stacklevel=2)
+        elif _policy != "ignore":
+            raise
+        return []
+    return [tuple(values)] if len(values) > 1 else values
+
+
+def debug_error_message(msg: str) -> None:
+    """Report a fault that test values show: a warning if the policy is "warn", else an error."""
+    if _policy != "warn":
+        raise ValueError(msg)
+    warnings.warn(GraphWarning(msg), stacklevel=2)
+
+
+def debug_assert(condition: Any, msg: str | None = None) -> None:
+    """`debug_error_message`, unless the condition holds."""
+    if not condition:
+        debug_error_message(msg or "debug_assert failed")
 
 
 def _missing(variable: Variable) -> MissingTestValueError:
@@ -106,4 +132,4 @@ def _compute(node: Node) -> None:
             return
         raise
     for output, result in zip(node.outputs, results, strict=True):
-        output.tag.test_value = result
+        output.tag.test_value = unboxed(result)

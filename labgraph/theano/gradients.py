@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from labgraph import autodiff
+from labgraph import autodiff, control
 from labgraph.autodiff.derivatives import (
     DisconnectedInputError,
     arranged_like,
@@ -24,8 +24,10 @@ from labgraph.tensor.creation import zeros_like
 from labgraph.tensor.inputs import Value, as_variable, settle
 from labgraph.tensor.promotion import Cast, as_float
 from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
-from labgraph.theano.graphs import ancestors
-from labgraph.theano.protocol import connected
+from labgraph.theano.connections import connected
+from labgraph.theano.protocol import moving_forwards
+from labgraph.theano.usage import count_as_used
+from labgraph.theano.walks import ancestors
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ def grad(
     constants = as_variables(() if consider_constant is None else consider_constant, "consider_constant")
     seeds = _seeds(cost, known_grads or {})
     outputs = [*seeds, *([] if cost is None or cost in (known_grads or ()) else [as_variable(cost)])]
+    count_as_used([*outputs, *seeds.values(), *targets])
     used = connected(outputs)
     unused = [x for x in targets if x not in used]
     _report_unused([] if unused and _has_gradients(outputs) else unused, disconnected_inputs)
@@ -183,7 +186,13 @@ def Rop(
             raise ValueError(f"Rop cannot move {x!r} along {point!r}: their ranks differ")
     pairs = [(x, point) for x, point in pairs if x.type.is_float]
     outputs, targets = as_variables(f, "f"), [x for x, _ in pairs]
-    results = autodiff.jvp(list(map(as_float, outputs)), targets, [point for _, point in pairs], "ignore")
+    points = [point for _, point in pairs]
+    count_as_used([*outputs, *targets, *_listed(eval_points)])
+    token = moving_forwards.set(True)
+    try:
+        results = autodiff.jvp(list(map(as_float, outputs)), targets, points, "ignore")
+    finally:
+        moving_forwards.reset(token)
     for position, output in enumerate(outputs):
         if connected([output]).isdisjoint(as_variables(wrt, "wrt")) and not _has_gradients([output]):
             message = f"{output.name or f'f[{position}]'} uses none of wrt"
@@ -194,6 +203,30 @@ def Rop(
             if return_disconnected.lower() != "zero":
                 results[position] = None if return_disconnected.lower() == "none" else DisconnectedType()()
     return arranged_like(f, results)
+
+
+@hide_frames
+def jacobian(
+    expression: Variable, wrt: Any, consider_constant: Any = None, disconnected_inputs: Any = "raise"
+) -> Any:
+    """`lg.jacobian`."""
+    count_as_used([expression, *as_variables(wrt, "wrt")])
+    return control.jacobian(expression, wrt, consider_constant, disconnected_inputs)
+
+
+@hide_frames
+def hessian(
+    cost: Variable, wrt: Any, consider_constant: Any = None, disconnected_inputs: Any = "raise"
+) -> Any:
+    """`lg.hessian`."""
+    count_as_used([cost, *as_variables(wrt, "wrt")])
+    return control.hessian(cost, wrt, consider_constant, disconnected_inputs)
+
+
+def format_as(use_list: bool, use_tuple: bool, outputs: Any) -> Any:
+    """The outputs as a list, as a tuple, or the only one by itself."""
+    listed = _listed(outputs)
+    return listed if use_list else tuple(listed) if use_tuple else listed[0]
 
 
 def subgraph_grad(

@@ -1,94 +1,27 @@
-"""Walking and copying graphs: `theano.gof.graph` and `theano.clone`."""
+"""Copying graphs: `theano.clone` and its kin."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from labgraph.autodiff.derivatives import arranged_like, as_variables
 from labgraph.autodiff.overrides import CustomGradient, StopGradient
-from labgraph.graph.errors import MissingInputError
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.origin import inheriting
-from labgraph.graph.postorder import postorder
 from labgraph.graph.traversal import leaves, reapply, rebuild, substitute, toposort
 from labgraph.runtime.definition import as_pairs, fitted
+from labgraph.tensor import elementwise
 from labgraph.tensor.inputs import Value, as_variable
-from labgraph.tensor.lengths import is_shape_vector
 from labgraph.tensor.shared import Shared
+from labgraph.theano.monitoring import Watch
 from labgraph.theano.storage import Alias
-
-Variables = Sequence[Variable]
-
-
-def ancestors(variable_list: Variables, blockers: Iterable[Variable] | None = None) -> list[Variable]:
-    """The variables and all that they are computed from, depth first, going no further than the blockers."""
-    stop, pending = set(blockers or ()), list(reversed(variable_list))
-    found: dict[Variable, None] = {}
-    while pending:
-        if (variable := pending.pop()) not in found:
-            found[variable] = None
-            if variable.owner is not None and variable not in stop:
-                pending += reversed(variable.owner.inputs)
-    return list(found)
-
-
-def inputs(variable_list: Variables, blockers: Iterable[Variable] | None = None) -> list[Variable]:
-    """The inputs, constants and shared variables under these variables."""
-    return [variable for variable in ancestors(variable_list, blockers) if variable.owner is None]
-
-
-def io_toposort(
-    inputs: Variables, outputs: Variables, orderings: Any = None, clients: Any = None
-) -> list[Node]:
-    """The nodes between the inputs and the outputs, producers first."""
-    return toposort(outputs, set(inputs))
-
-
-def general_toposort(
-    outputs: Sequence[Any], deps: Callable[[Any], Any], *options: Any, **keywords: Any
-) -> list[Any]:
-    """Items and what `deps` gives for them, each after all that it depends on."""
-    return postorder(outputs, lambda item: list(deps(item) or ()))
-
-
-def variables_and_orphans(i: Variables, o: Variables) -> tuple[list[Variable], list[Variable]]:
-    """All the variables between inputs and outputs, and the leaves among them that are not inputs."""
-    given = set(i)
-    made = [output for node in toposort(o, given) for output in node.outputs]
-    found = list(dict.fromkeys([*ancestors(o, given), *made]))
-    return found, [variable for variable in found if variable.owner is None and variable not in given]
-
-
-def variables(i: Variables, o: Variables) -> list[Variable]:
-    """All the variables between inputs and outputs."""
-    return variables_and_orphans(i, o)[0]
-
-
-def orphans(i: Variables, o: Variables) -> list[Variable]:
-    """The leaves that the outputs need besides the inputs."""
-    return variables_and_orphans(i, o)[1]
-
-
-def ops(i: Variables, o: Variables) -> set[Node]:
-    """The nodes between inputs and outputs."""
-    return set(io_toposort(i, o))
-
-
-def is_in_ancestors(l_node: Node, f_node: Node) -> bool:
-    """Whether the first node needs the second."""
-    return f_node in toposort(l_node.inputs)
+from labgraph.theano.usage import count_as_used
+from labgraph.theano.walks import Variables, equal_computations, orphans
 
 
 def _copy_of_leaf(leaf: Variable) -> Variable:
-    if isinstance(leaf, Shared):
-        twin: Variable = Alias(leaf)
-    else:
-        twin = object.__new__(type(leaf))
-        vars(twin).update(vars(leaf), owner=None, declared_name=leaf.name)
-    twin.tag = copy.copy(leaf.tag)
-    return twin
+    return Alias(leaf) if isinstance(leaf, Shared) else Variable.clone(leaf)
 
 
 def _copy_of_node(node: Node, inputs: Variables) -> Variables:
@@ -126,39 +59,41 @@ def clone_graph(
     return [copies[x] for x in i], [copies[y] for y in o]
 
 
-def clone(output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True) -> Any:
+def clone(
+    output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True, copy_inputs: Any = None
+) -> Any:
     """A copy of a graph, with some variables replaced. With `strict`, each keeps its dtype and rank."""
     outputs = as_variables(output, "output")
-    copies = {
-        old: fitted(new, old, "replacement") if strict else as_variable(new)
-        for old, new in as_pairs(replace, "replace")
-    }
-    if not share_inputs:
+    copies = {old: _replacement(new, old, strict) for old, new in as_pairs(replace, "replace")}
+    count_as_used(copies.values())
+    # `copy_inputs` is the older name, and meant the opposite of what it says.
+    if not (share_inputs if copy_inputs is None else copy_inputs):
         fresh = {
             x: _copy_of_leaf(x) for x in leaves([*outputs, *copies.values()]) if not isinstance(x, Constant)
         }
         copies = fresh | dict(zip(copies, substitute(list(copies.values()), fresh), strict=True))
-    copies = rebuild(outputs, copies)
-    return arranged_like(output, [copies.get(variable, variable) for variable in outputs])
+    return arranged_like(output, substitute(outputs, copies, _retyped))
 
 
-def equal_computations(xs: Variables, ys: Variables, in_xs: Variables = (), in_ys: Variables = ()) -> bool:
-    """Whether two lists apply the same operations to the same leaves, counting `in_xs` as `in_ys`."""
-    classes: dict[Any, int] = {}
+def _replacement(new: Value, old: Variable, strict: bool) -> Variable:
+    is_number = isinstance(new, int | float) and not old.ndim
+    return fitted(new, old, "replacement") if strict or is_number else as_variable(new)
 
-    def classify(outputs: Variables, given: Variables) -> list[int]:
-        found = {x: classes.setdefault((position, x.type), len(classes)) for position, x in enumerate(given)}
-        for leaf in leaves(outputs, found):
-            key = (leaf.type, leaf.value.tobytes()) if isinstance(leaf, Constant) else id(leaf)
-            found.setdefault(leaf, classes.setdefault(key, len(classes)))
-        for node in toposort(outputs, set(given)):
-            for y in node.outputs:
-                found.setdefault(
-                    y, classes.setdefault((node.op, y.index, *map(found.get, node.inputs)), len(classes))
-                )
-        return [found[output] for output in outputs]
 
-    return classify(xs, in_xs or ()) == classify(ys, in_ys or ())
+def _retyped(node: Node, inputs: Variables) -> Variables:
+    """The node on inputs whose dtypes may have changed, which an operation expects to agree."""
+    op, pairs = node.op, list(zip(inputs, node.inputs, strict=True))
+    if all(new.type.dtype == old.type.dtype for new, old in pairs) or isinstance(op, elementwise.Cast):
+        return reapply(node, inputs)
+    with inheriting(node.origin):
+        if isinstance(op, elementwise.Elementwise):
+            return [elementwise.apply(op.function, *inputs)]
+        kept = 1 if op.views or len(inputs) == 1 else 0
+        return reapply(node, [*inputs[:kept], *(_in_dtype(new, old) for new, old in pairs[kept:])])
+
+
+def _in_dtype(new: Variable, old: Variable) -> Variable:
+    return new.astype(old.type.dtype) if old.type.is_float else fitted(new, old, "replacement")
 
 
 def is_same_graph(var1: Variable, var2: Variable, givens: Any = None, debug: bool = False) -> bool:
@@ -167,50 +102,14 @@ def is_same_graph(var1: Variable, var2: Variable, givens: Any = None, debug: boo
     return equal_computations([first], [second])
 
 
-def not_as_in_theano(outputs: Variables) -> bool:
-    """Whether Theano's graph for these results could read more variables than ours does.
-
-    Its gradients keep the whole cost, its loops their unused arguments, and its shapes their tensor. What
-    looks unused in such a graph was no error there, and so must be none here.
-    """
-    if any(y.type.dtype == "int64" and (y.known is not None or is_shape_vector(y)) for y in outputs):
-        return True
-    return any(
-        x.origin.phase == "backward" or (x.owner and x.owner.op.inner_outputs) for x in ancestors(outputs)
-    )
-
-
-def without_gradient_marks(outputs: Variables) -> list[Variable]:
-    """The outputs without the operations that only steer derivatives."""
+def without_marks(outputs: Variables) -> list[Variable]:
+    """The outputs without the operations that only steer derivatives, or show values to `MonitorMode`."""
 
     def visit(node: Node, operands: Variables) -> Variables:
-        is_mark = isinstance(node.op, StopGradient | CustomGradient)
+        is_mark = isinstance(node.op, StopGradient | CustomGradient | Watch)
         return operands[: len(node.outputs)] if is_mark else reapply(node, operands)
 
-    copies = rebuild(outputs, {}, visit)
-    return [copies.get(output, output) for output in outputs]
-
-
-class FunctionGraph:
-    """A read-only view of the graph between inputs and outputs."""
-
-    def __init__(
-        self, inputs: Variables, outputs: Variables, features: Any = None, clone: bool = True
-    ) -> None:
-        self.inputs, self.outputs = list(inputs), list(outputs)
-        found, extra = variables_and_orphans(inputs, outputs)
-        if missing := [leaf for leaf in extra if not isinstance(leaf, Constant)]:
-            raise MissingInputError(f"the graph needs {missing[0]!r}, which is not an input")
-        self.variables, self.apply_nodes = set(found), ops(inputs, outputs)
-
-    def toposort(self) -> list[Node]:
-        """The nodes, producers first."""
-        return io_toposort(self.inputs, self.outputs)
-
-
-def sort_apply_nodes(inputs: Variables, outputs: Variables, cmps: Any = ()) -> list[Node]:
-    """The nodes between the inputs and the outputs, producers first."""
-    return io_toposort(inputs, outputs)
+    return substitute(outputs, {}, visit)
 
 
 def rebuild_collect_shared(

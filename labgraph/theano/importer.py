@@ -49,8 +49,8 @@ class TheanoModule(ModuleType):
             module, attribute = names[name]
             value = vars(self)[name] = getattr(import_module(module), attribute)
             return value
-        if path in layout.MODULES:
-            return import_module(path)
+        if path in layout.MODULES or path == "theano.theano":
+            return import_module(path.replace("theano.theano", "theano"))
         raise AttributeError(_lack(path))
 
     def __setattr__(self, name: str, value: Any) -> None:

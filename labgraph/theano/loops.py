@@ -9,15 +9,22 @@ from functools import wraps
 from typing import Any
 
 from labgraph import control
+from labgraph.autodiff.fitting import in_dtype_of
+from labgraph.control.history import FirstRows
 from labgraph.control.loops import last_steps
 from labgraph.control.sequences import as_list, common_length, with_taps
-from labgraph.graph.nodes import Variable
+from labgraph.control.step_results import StepResults, Until
+from labgraph.graph.nodes import Variable, next_serial
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.tensor.arithmetic import minimum
 from labgraph.tensor.creation import arange
 from labgraph.tensor.inputs import Value, as_variable
+from labgraph.tensor.joins import Concatenate
 from labgraph.tensor.shared import Shared
+from labgraph.tensor.slicing import slice_axis
 from labgraph.theano import eager
+from labgraph.theano.modes import MonitorMode
+from labgraph.theano.usage import count_as_used
 
 Step = Callable[..., Any]
 
@@ -84,6 +91,17 @@ def _with_test_values(fn: Step, sequences: Any, outputs_info: Any) -> Step:
     return step
 
 
+def _monitored(fn: Step, mode: MonitorMode) -> Step:
+    @wraps(fn)
+    def step(*arguments: Variable) -> Any:
+        start = next_serial()
+        results = StepResults.read(fn(*arguments))
+        stop = [] if results.until is None else [Until(results.until)]
+        return mode.watched(results.outputs, start), results.updates, *stop
+
+    return step
+
+
 @hide_frames
 def scan(
     fn: Step,
@@ -101,21 +119,45 @@ def scan(
     return_list: bool = False,
     **options: Any,
 ) -> tuple[Any, OrderedUpdates]:
-    """`lg.scan`. The step runs in the mode of its function, whatever `mode` says."""
+    """`lg.scan`. The step runs in the mode of its function, and of `mode` only a `MonitorMode` counts."""
     sequences, outputs_info = _known_keys(sequences), _known_keys(outputs_info)
+    options |= {"truncate_gradient": truncate_gradient, "go_backwards": go_backwards, "strict": strict}
+    outputs, updates = _loop(fn, sequences, outputs_info, non_sequences, n_steps, mode, name=name, **options)
+    entries = outputs_info or [None] * len(as_list(outputs))
+    results = [_as_slice(steps, entry) for steps, entry in zip(as_list(outputs), entries, strict=True)]
+    return results if return_list or len(results) > 1 else results[0] if results else None, updates
+
+
+def _loop(
+    fn: Step, sequences: Any, outputs_info: Any, non_sequences: Any, n_steps: Value, mode: Any, **options: Any
+) -> tuple[Any, OrderedUpdates]:
+    given = [*as_list(sequences), *as_list(outputs_info), *as_list(non_sequences), n_steps]
+    count_as_used(x for entry in given for x in (entry.values() if isinstance(entry, Mapping) else [entry]))
+    step = _with_test_values(fn, sequences, outputs_info)
     outputs, updates = control.scan(
-        _with_test_values(fn, sequences, outputs_info),
+        _monitored(step, mode) if isinstance(mode, MonitorMode) else step,
         sequences,
         outputs_info,
         non_sequences,
         _step_count(sequences, n_steps),
-        truncate_gradient,
-        go_backwards,
-        name=name,
-        strict=strict,
         **options,
     )
-    return as_list(outputs) if return_list else outputs, OrderedUpdates(updates)
+    return outputs, OrderedUpdates(updates)
+
+
+def _as_slice(steps: Variable, entry: Any) -> Variable:
+    """A state's steps as Theano gave them: a slice of an array that starts with the initial state.
+
+    Programs undo that slice through `owner.inputs[0]`. Otherwise the first rewrite does, at no cost.
+    """
+    value, taps = with_taps(entry, "initial", -1)
+    if value is None or not taps:
+        return steps
+    initial, depth = as_variable(value), -min(taps)
+    initial = initial[None] if depth == 1 else FirstRows(depth, 0)(initial)
+    result = slice_axis(Concatenate(0)(in_dtype_of(initial, steps), steps), 0, start=depth)
+    result.type, result.result_path, steps.result_path = steps.type, steps.result_path, ()
+    return result
 
 
 @hide_frames
@@ -129,7 +171,7 @@ def map(
     name: str | None = None,
 ) -> tuple[Any, OrderedUpdates]:
     """A scan with no state."""
-    return scan(fn, sequences, None, non_sequences, None, truncate_gradient, go_backwards, name=name)
+    return scan(fn, sequences, None, non_sequences, None, truncate_gradient, go_backwards, mode, name)
 
 
 @hide_frames
@@ -143,7 +185,8 @@ def reduce(
     name: str | None = None,
 ) -> tuple[Any, OrderedUpdates]:
     """A scan that returns only its last step."""
-    outputs, updates = scan(fn, sequences, outputs_info, non_sequences, go_backwards=go_backwards, name=name)
+    options = {"go_backwards": go_backwards, "name": name}
+    outputs, updates = _loop(fn, sequences, outputs_info, non_sequences, None, mode, **options)
     return last_steps(outputs), updates
 
 
@@ -151,14 +194,14 @@ def foldl(
     fn: Step, sequences: Any, outputs_info: Any, non_sequences: Any = None, mode: Any = None, name: Any = None
 ) -> Any:
     """`reduce`, from the first row to the last."""
-    return reduce(fn, sequences, outputs_info, non_sequences, name=name)
+    return reduce(fn, sequences, outputs_info, non_sequences, False, mode, name)
 
 
 def foldr(
     fn: Step, sequences: Any, outputs_info: Any, non_sequences: Any = None, mode: Any = None, name: Any = None
 ) -> Any:
     """`reduce`, from the last row to the first."""
-    return reduce(fn, sequences, outputs_info, non_sequences, go_backwards=True, name=name)
+    return reduce(fn, sequences, outputs_info, non_sequences, True, mode, name)
 
 
 @hide_frames

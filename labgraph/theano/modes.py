@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from labgraph.graph.nodes import Variable
 from labgraph.runtime import modes
+from labgraph.theano.monitoring import watched
 from labgraph.theano.settings import MODE_NAMES, config
 
 
@@ -19,7 +22,29 @@ class Mode:
         """This mode: Theano's optimisations have no counterparts to turn on or off."""
         return self
 
-    excluding = requiring = register = clone = including
+    excluding = requiring = register = including
+
+    def clone(self, link_kwargs: Any = None, optimizer: Any = "", **options: Any) -> Self:
+        """This mode, as with `including`."""
+        return self
+
+
+class MonitorMode(Mode):
+    """Runs with NumPy, and calls `pre_func(i, node, fn)` and `post_func(i, node, fn)` for each operation."""
+
+    def __init__(
+        self,
+        pre_func: Callable[..., Any] | None = None,
+        post_func: Callable[..., Any] | None = None,
+        optimizer: Any = "default",
+        linker: Any = None,
+    ) -> None:
+        super().__init__("py", optimizer)
+        self.pre_func, self.post_func = pre_func, post_func
+
+    def watched(self, outputs: Sequence[Variable], since: int = 0) -> list[Variable]:
+        """The outputs, from a graph that calls the two functions for what was made after a serial."""
+        return watched(outputs, self.pre_func, self.post_func, since)
 
 
 class NanGuardMode(Mode):
@@ -64,6 +89,15 @@ def get_mode(mode: Any) -> Any:
     if mode == "NanGuardMode":
         return NanGuardMode()
     return DebugMode() if mode in ("DebugMode", "DEBUG_MODE") else predefined_modes.get(mode, FAST_RUN)
+
+
+def mode_of(core: modes.Mode) -> Mode:
+    """Theano's mode for one of labgraph's."""
+    if isinstance(core, str):
+        return FAST_COMPILE if core == "reference" else FAST_RUN
+    mode = DebugMode() if isinstance(core, modes.DebugMode) else NanGuardMode()
+    mode.core = core
+    return mode
 
 
 def get_default_mode() -> Any:

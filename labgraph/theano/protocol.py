@@ -2,40 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
+
 from labgraph.graph import nodes
 from labgraph.graph.errors import GraphError
-from labgraph.graph.nodes import Node, Variable, next_serial, node_hooks
+from labgraph.graph.nodes import Node, Tag, Variable, next_serial, node_hooks
 from labgraph.graph.origin import current_origin
-from labgraph.graph.traversal import toposort
 from labgraph.graph.types import Array, TensorType
 from labgraph.tensor.creation import zeros_like
+from labgraph.tensor.elementwise import Elementwise
 from labgraph.tensor.inputs import as_variable, settle
 from labgraph.tensor.lengths import known_length, lengths_of
 from labgraph.tensor.promotion import Cotangents
 from labgraph.tensor.python_op import PythonOp
 from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
+from labgraph.theano.bases import OBJECT, StandIn, boxed, unboxed
+
+Storage = dict[Variable, list[Any]]
+
+# True while `Rop` builds its graph.
+moving_forwards = ContextVar("moving_forwards", default=False)
 
 
 class MethodNotDefined(NotImplementedError):
     """An `Op` lacks a method that is needed."""
 
 
-class _OpClass(type):
+class _OpClass(StandIn):
     def __instancecheck__(cls, instance: Any) -> bool:
-        """A node holds an adapter, which counts as the user's operation. All of labgraph's count as `Op`."""
-        if cls is Op and isinstance(instance, nodes.Op):
-            return True
+        """A node holds an adapter, which counts as the user's operation."""
         return super().__instancecheck__(instance.op if type(instance) is Adapter else instance)
 
 
 class Op(metaclass=_OpClass):
     """An operation in Theano's protocol. Its `perform` runs in Python, between two native regions."""
 
+    includes = staticmethod(lambda item: isinstance(item, nodes.Op))
     default_output: ClassVar[int | None] = None
     itypes: Any = None
     otypes: Any = None
@@ -58,6 +66,27 @@ class Op(metaclass=_OpClass):
     def perform(self, node: Node, inputs: list[Array], output_storage: list[list[Any]]) -> None:
         """Put each result in the first item of its list in `output_storage`."""
         raise MethodNotDefined(f"{self} has no perform method, and labgraph does not run an Op's C code")
+
+    def c_code(self, *arguments: Any) -> str:
+        """Never called: `perform` is what runs."""
+        raise MethodNotDefined(f"{self} has no C code")
+
+    def prepare_node(self, node: Node, storage_map: Any, compute_map: Any, impl: str | None) -> None:
+        """Called before `perform`, for an operation that has something to set up."""
+
+    def make_thunk(
+        self, node: Node, storage_map: Storage, compute_map: Storage, no_recycling: Any, impl: Any = None
+    ) -> Callable[[], Any]:
+        """A function that computes the node's outputs in the storage from its inputs there."""
+        self.prepare_node(node, storage_map, compute_map, "py")
+
+        def thunk() -> None:
+            inputs = [storage_map[x][0] for x in node.inputs]
+            self.perform(node, inputs, [storage_map[y] for y in node.outputs])
+            for output in node.outputs:
+                compute_map[output][0] = True
+
+        return thunk
 
     def grad(self, inputs: list[Variable], output_gradients: list[Variable]) -> Any:
         """A symbolic gradient for each input."""
@@ -86,6 +115,39 @@ class Op(metaclass=_OpClass):
     def __str__(self) -> str:
         properties = ", ".join(f"{name}={value!r}" for name, value in self._props_dict().items())
         return type(self).__name__ + (f"{{{properties}}}" if properties else "")
+
+    __repr__ = __str__
+
+
+class OpenMPOp(Op):
+    """An `Op`. What `openmp` would choose is in its C code."""
+
+    def __init__(self, openmp: bool | None = None) -> None:
+        self.openmp = openmp
+
+
+class Passing(Op):
+    """An operation whose results are its first `count` inputs. It costs nothing unless it has a `perform`."""
+
+    count = 1
+
+    def make_node(self, *inputs: Any) -> Any:
+        variables = [settle(x) for x in inputs]
+        return Apply(self, variables, [x.type() for x in variables[: self.count]])
+
+    def perform(self, node: Node, inputs: list[Array], output_storage: list[list[Any]]) -> None:
+        for cell, value in zip(output_storage, inputs, strict=False):
+            cell[0] = value
+
+    def grad(self, inputs: list[Variable], output_gradients: list[Variable]) -> Any:
+        return [*output_gradients, *[None] * (len(inputs) - self.count)]
+
+
+class ViewOp(Passing):
+    """Its input. Programs subclass it to give a value another gradient."""
+
+
+view_op = ViewOp()
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +178,19 @@ class Adapter(nodes.Op):
     def __hash__(self) -> int:
         return hash(type(self.op))
 
+    def make_node(self, *inputs: Variable) -> Any:
+        return self.op.make_node(*inputs)
+
     def __call__(self, *inputs: Variable) -> Any:
         return self.op(*inputs)
 
+    def __str__(self) -> str:
+        return str(self.op)
+
     def infer(self, *inputs: Variable) -> list[TensorType]:
         types = list(self.output_types)
+        if isinstance(self.op, Passing):
+            return [x.type for x in inputs[: len(types)]]
         # Only complete shapes are worth the user's rule, which may build a graph to compute from them.
         if not hasattr(self.op, "infer_shape") or any(None in x.type.shape for x in inputs):
             return types
@@ -132,7 +202,7 @@ class Adapter(nodes.Op):
         return [self._refined(type, shape) for type, shape in zip(types, shapes, strict=True)]
 
     def _refined(self, type: TensorType, shape: Any) -> TensorType:
-        if shape is None:
+        if shape is None or type.dtype == OBJECT:
             return type
         lengths = [known_length(as_variable(length)) for length in shape]
         if len(lengths) != type.ndim:
@@ -148,18 +218,35 @@ class Adapter(nodes.Op):
             self, *([Variable(t) for t in types] for types in (self.input_types, self.output_types))
         )
 
-    def perform(self, *values: Array) -> list[Array]:
-        def run(*copies: Array) -> tuple[Any, ...]:
-            storage: list[list[Any]] = [[None] for _ in self.output_types]
-            self.op.perform(self._detached, list(copies), storage)
-            return tuple(cell[0] for cell in storage)
+    def expand(self, *inputs: Variable) -> Sequence[Variable] | None:
+        return inputs[: len(self.output_types)] if type(self.op).perform is Passing.perform else None
 
-        run.__name__ = f"{self.label}.perform"
-        return PythonOp(run, self.output_types).perform(*values)
+    def perform(self, *values: Array) -> list[Array]:
+        node = self._detached
+        # Copies both ways, since the operation may write to its arguments or keep its results.
+        storage: Storage = {x: [unboxed(np.array(v))] for x, v in zip(node.inputs, values, strict=True)}
+        storage |= {y: [None] for y in node.outputs}
+        computed = {variable: [variable.owner is None] for variable in storage}
+        self.op.make_thunk(node, storage, computed, [])()
+        return [self._checked(storage[y][0], y.type) for y in node.outputs]
+
+    def _checked(self, result: Any, type: TensorType) -> Array:
+        if type.dtype == OBJECT:
+            return boxed(result)
+
+        def give() -> tuple[Any]:
+            return (result,)
+
+        give.__name__ = f"{self.label}.perform"
+        return PythonOp(give, (type,)).perform()[0]
 
     def vjp(self, node: Node, cotangents: Cotangents, wanted: Sequence[bool]) -> Cotangents:
         filled = [zeros_like(y) if g is None else g for y, g in zip(node.outputs, cotangents, strict=True)]
-        results = self.op.L_op(list(node.inputs), list(node.outputs), filled)
+        if moving_forwards.get() and _defines_r_op(self.op):
+            transposed = _Transposed(self.op, len(node.inputs), tuple(wanted))
+            results = transposed(*node.inputs, *filled, return_list=True)
+        else:
+            results = self.op.L_op(list(node.inputs), list(node.outputs), filled)
         if not isinstance(results, list | tuple):
             raise TypeError(f"{self.label}.grad must return a list, not {type(results).__name__}")
         if len(results) != len(node.inputs):
@@ -169,6 +256,34 @@ class Adapter(nodes.Op):
             as_gradient(result) if want and any(map(min, reached, row)) else None
             for result, want, row in zip(results, wanted, connections(node), strict=True)
         ]
+
+
+def _defines_r_op(op: Any) -> bool:
+    return getattr(op, "R_op", None) is not None
+
+
+class _Transposed(Op):
+    """`(*inputs, *cotangents) -> gradients` of an operation with an `R_op`, at cotangents of zero.
+
+    `jvp` differentiates the backward pass by its cotangents, and that derivative is what `R_op` gives.
+    """
+
+    def __init__(self, op: Any, count: int, moving: tuple[bool, ...]) -> None:
+        self.op, self.count, self.moving = op, count, moving
+
+    def make_node(self, *inputs: Variable) -> Any:
+        return Apply(self, inputs, [x.type() for x in inputs[: self.count]])
+
+    def perform(self, node: Node, inputs: list[Array], output_storage: list[list[Any]]) -> None:
+        for cell, value in zip(output_storage, inputs, strict=False):
+            cell[0] = np.zeros_like(value)
+
+    def grad(self, inputs: list[Variable], output_gradients: list[Variable]) -> Any:
+        tangents = [g if moves else None for g, moves in zip(output_gradients, self.moving, strict=True)]
+        changes = self.op.R_op(inputs[: self.count], tangents)
+        if all(change is None for change in changes):
+            raise NullTypeGradError(f"{self.op}.R_op gives no derivative")
+        return [*[None] * self.count, *changes]
 
 
 def as_gradient(result: Any) -> Variable | None:
@@ -185,9 +300,17 @@ def connections(node: Node) -> Sequence[Sequence[bool]]:
     return [[True] * len(node.outputs)] * len(node.inputs)
 
 
+class _TaggedNode(Node):
+    """A node on which its operation can keep notes."""
+
+    @cached_property
+    def tag(self) -> Tag:
+        return Tag()
+
+
 def _joined(op: nodes.Op, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Node:
     """A node that takes existing leaves as its outputs."""
-    node = Node.__new__(Node)
+    node = Node.__new__(_TaggedNode)
     node.op, node.inputs, node.outputs, node.origin = op, tuple(inputs), tuple(outputs), current_origin()
     for index, output in enumerate(outputs):
         output.owner, output.index, output.origin, output.serial = node, index, node.origin, next_serial()
@@ -195,13 +318,10 @@ def _joined(op: nodes.Op, inputs: Sequence[Variable], outputs: Sequence[Variable
     return node
 
 
-class _NodeClass(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Node)
-
-
-class Apply(metaclass=_NodeClass):
+class Apply(metaclass=StandIn):
     """Makes the node in which an `Op` computes these new variables from the inputs."""
+
+    includes = staticmethod(lambda item: isinstance(item, Node))
 
     def __new__(cls, op: Any, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Node:  # type: ignore[misc]
         for variable in (*inputs, *outputs):
@@ -211,21 +331,19 @@ class Apply(metaclass=_NodeClass):
             raise ValueError("the outputs of Apply must be new variables, such as x.type()")
         operands = [settle(x) for x in inputs]
         # In Theano, `x.type()` promises the axes of length 1, and no other length.
-        types = tuple(y.type.clone(broadcastable=y.broadcastable) for y in outputs)
-        adapter = Adapter(op, tuple(x.type for x in operands), types)
-        for output, type in zip(outputs, adapter.infer(*operands), strict=True):
-            output.type = type
+        types = tuple(
+            y.type._replace(shape=tuple(1 if n == 1 else None for n in y.type.shape)) for y in outputs
+        )
+        adapter: Any = op if isinstance(op, nodes.Op) else Adapter(op, tuple(x.type for x in operands), types)
+        if type(op) is ViewOp:
+            # The stabilising rewrites look through labgraph's own copy.
+            adapter = Elementwise("positive")
+        inferred = adapter.infer(*operands)
+        for output, result in zip(
+            outputs, inferred if isinstance(inferred, list) else [inferred], strict=True
+        ):
+            output.type = result
         node = _joined(adapter, operands, outputs)
         for hook in node_hooks:
             hook(node)
         return node
-
-
-def connected(outputs: Sequence[Variable]) -> set[Variable]:
-    """The variables whose elements affect those of the outputs."""
-    found = set(outputs)
-    for node in reversed(toposort(outputs)):
-        reached = [output in found for output in node.outputs]
-        rows = zip(node.inputs, connections(node), strict=True)
-        found.update(variable for variable, row in rows if any(map(min, reached, row)))
-    return found

@@ -22,7 +22,9 @@ class IgnoredFlagWarning(UserWarning):
     """Flags were set that have no meaning in labgraph."""
 
 
-def _one_of(*choices: str) -> Callable[[Any], str]:
+def one_of(*choices: str) -> Callable[[Any], str]:
+    """What reads one of these words, in any case."""
+
     def parse(value: Any) -> str:
         for choice in choices:
             if str(value).lower() == choice.lower():
@@ -32,7 +34,8 @@ def _one_of(*choices: str) -> Callable[[Any], str]:
     return parse
 
 
-def _boolean(value: Any) -> bool:
+def as_boolean(value: Any) -> bool:
+    """A switch, however it was spelled."""
     if str(value).lower() not in _BOOLEANS:
         raise ValueError("True or False")
     return _BOOLEANS[str(value).lower()]
@@ -45,7 +48,7 @@ def _guard(value: Any) -> bool | str:
 
 
 def _mode(value: Any) -> Any:
-    return _one_of(*MODE_NAMES)(value) if isinstance(value, str) else value
+    return one_of(*MODE_NAMES)(value) if isinstance(value, str) else value
 
 
 def _device(value: Any) -> str:
@@ -58,23 +61,26 @@ def _core_device(device: str) -> str:
     return re.sub(r"(?:gpu|cuda):?([0-9]*)", lambda card: f"cuda:{card[1]}".rstrip(":"), device)
 
 
-class _Setting(NamedTuple):
+class Setting(NamedTuple):
+    """A flag that has a meaning. `parse` reads a value, or raises `ValueError` with what it expects."""
+
     parse: Callable[[Any], Any]
     default: Any = None
 
 
 _SETTINGS = {
-    "floatX": _Setting(_one_of("float32", "float64")),
-    "device": _Setting(_device),
-    "mode": _Setting(_mode, "Mode"),
-    "compute_test_value": _Setting(_one_of("off", "ignore", "warn", "raise", "pdb"), "off"),
-    "on_unused_input": _Setting(_one_of("raise", "warn", "ignore"), "raise"),
-    "profile": _Setting(_boolean, False),
-    "guard": _Setting(_guard, True),
-    "NanGuardMode.nan_is_error": _Setting(_boolean, True),
-    "NanGuardMode.inf_is_error": _Setting(_boolean, True),
-    "NanGuardMode.big_is_error": _Setting(_boolean, True),
-    "NanGuardMode.action": _Setting(_one_of("raise", "warn", "skip", "pdb"), "raise"),
+    "floatX": Setting(one_of("float32", "float64")),
+    "device": Setting(_device),
+    "force_device": Setting(as_boolean, True),
+    "mode": Setting(_mode, "Mode"),
+    "compute_test_value": Setting(one_of("off", "ignore", "warn", "raise", "pdb"), "off"),
+    "on_unused_input": Setting(one_of("raise", "warn", "ignore"), "raise"),
+    "profile": Setting(as_boolean, False),
+    "guard": Setting(_guard, True),
+    "NanGuardMode.nan_is_error": Setting(as_boolean, True),
+    "NanGuardMode.inf_is_error": Setting(as_boolean, True),
+    "NanGuardMode.big_is_error": Setting(as_boolean, True),
+    "NanGuardMode.action": Setting(one_of("raise", "warn", "skip", "pdb"), "raise"),
 }
 _CORE = ("floatX", "device")
 
@@ -82,7 +88,7 @@ _CORE = ("floatX", "device")
 _INERT: dict[str, Any] = {
     "allow_gc": True, "assert_no_cpu_op": "ignore", "cast_policy": "custom", "check_input": True,
     "compute_test_value_opt": "off", "contexts": "", "cxx": "llvm", "cycle_detection": "regular",
-    "deterministic": "default", "exception_verbosity": "low", "force_device": False, "init_gpu_device": "",
+    "deterministic": "default", "exception_verbosity": "low", "init_gpu_device": "",
     "int_division": "int", "linker": "cvm", "on_opt_error": "warn", "on_shape_error": "warn", "openmp": False,
     "optimizer": "o4", "optimizer_excluding": "", "optimizer_including": "", "optimizer_verbose": False,
     "print_active_device": True, "print_test_value": False, "profile_memory": False, "warn_float64": "ignore",
@@ -93,7 +99,8 @@ _INERT: dict[str, Any] = {
     "tensor.cmp_sloppy": 0, "traceback.limit": 8, "unittests.rseed": "666", "vm.lazy": None,
     "warn.round": False, "warn.ignore_bug_before": "0.9", "DebugMode.check_finite": True,
     "DebugMode.check_py": True, "DebugMode.check_c": True, "DebugMode.patience": 10,
-    "experimental.unpickle_gpu_on_cpu": False,
+    "experimental.unpickle_gpu_on_cpu": False, "pickle_test_value": True, "profile_optimizer": False,
+    "profiling.min_peak_memory": False, "profiling.n_apply": 20, "profiling.n_ops": 20,
 }  # fmt: skip
 _SPELLINGS = {name.lower(): name for name in (*_SETTINGS, *_INERT)}
 
@@ -134,6 +141,18 @@ class Config(Section):
             flag for path in paths for flag in flags.flags_in_file(path) if flag.name.lower() not in chosen
         ]
         self.update([*read, *flags.flags_in_environment()], stacklevel=4)
+        if not self.get("force_device") and core.device.startswith("cuda"):
+            self._fall_back()
+
+    def _fall_back(self) -> None:
+        """`force_device = False` allows the CPU in place of a GPU that cannot be used."""
+        from labgraph.runtime.device import choose_device
+
+        try:
+            choose_device(core.device)
+        except RuntimeError as error:
+            warnings.warn(f"running on the CPU, as force_device = False allows: {error}", stacklevel=4)
+            self.update([("device", "cpu", "force_device = False")])
 
     def get(self, name: str) -> Any:
         """The value of a flag, by its dotted name, or the section of that name."""
@@ -149,7 +168,7 @@ class Config(Section):
             return core.cache_dir
         if name in _INERT:
             return _INERT[name]
-        if any(known.startswith(f"{name}.") for known in (*_SETTINGS, *_INERT, *self._values)):
+        if any(known.startswith(f"{name}.") for known in self.names()):
             return Section(f"{name}.")
         if name.startswith("warn."):
             return False
@@ -195,8 +214,19 @@ class Config(Section):
             self._values.update(before)
             eager.set_policy(self.get("compute_test_value"))
 
+    def add(self, name: str, setting: Setting) -> None:
+        """Give a library's flag a meaning."""
+        value, source = self._values.get(name, (setting.default, "default"))
+        setting.parse(value)
+        _SETTINGS[name], _SPELLINGS[name.lower()] = setting, name
+        self.update([(name, value, source)])
+
+    def names(self) -> list[str]:
+        """The dotted names of all the flags."""
+        return list(dict.fromkeys([*_SETTINGS, *_INERT, *self._values]))
+
     def __dir__(self) -> list[str]:
-        return sorted({name.partition(".")[0] for name in (*_SETTINGS, *_INERT, *self._values)})
+        return sorted({name.partition(".")[0] for name in self.names()})
 
     def __repr__(self) -> str:
         lines = [f"Read {', '.join(self._files)}" if self._files else "No .theanorc was found"]

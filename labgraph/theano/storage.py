@@ -1,21 +1,29 @@
-"""`theano.shared`, and the copies of a shared variable that keep one value between them."""
+"""`theano.shared`: variables whose arrays a program may borrow, and the containers that hold their values."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from labgraph.graph.nodes import Variable
 from labgraph.graph.origin import PACKAGE_FOLDER
+from labgraph.graph.types import Array, TensorType
 from labgraph.tensor import shared as core
-from labgraph.tensor.inputs import Value
+from labgraph.tensor.commit import assign, writers_of
+from labgraph.tensor.inputs import Value, describe
+from labgraph.theano.bases import OBJECT, StandIn, boxed, generic, unboxed
 
 
 class Shared(core.Shared):
     """A shared variable that was made by `theano.shared`."""
+
+    strict = False
+    allow_downcast: bool | None = None
 
     @property
     def name(self) -> str | None:
@@ -27,9 +35,40 @@ class Shared(core.Shared):
     def name(self, name: str | None) -> None:
         self.declared_name = name
 
-    def __str__(self) -> str:
-        # Programs use this as a key, and to name what they derive.
-        return self.declared_name or repr(self)
+    @cached_property
+    def container(self) -> Container:  # type: ignore[override]
+        """Where Theano kept the value."""
+        return Container(self)
+
+    def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> Any:
+        """A copy of the value or, with `borrow`, the array itself: functions see a write to that."""
+        if self.type.dtype == OBJECT:
+            return unboxed(self.value)
+        return writers_of([self]).exclusively(self._lend) if borrow else super().get_value()
+
+    def _lend(self) -> Array:
+        if not (isinstance(self.value, np.ndarray) and self.value.flags.writeable):
+            self.value = super().get_value()
+        # labgraph reuses the arrays that it owns, and trusts them not to change. It does neither with a view.
+        if self.value.flags.owndata:
+            self.value = self.value.view()
+        value, base = self.value, self.value.base
+        is_whole = type(base) is np.ndarray and (base.shape, base.dtype) == (value.shape, value.dtype)
+        return base if is_whole and base.flags.carray else value  # type: ignore[no-any-return]
+
+    def set_value(self, value: Value = None, borrow: bool = False, *, new_value: Value = None) -> None:
+        """Replace the value with a copy of another or, with `borrow`, with that very array."""
+        value = new_value if value is None else value
+        dtype = self.type.dtype
+        if dtype == OBJECT:
+            assign([self], [boxed(self.type.filter(value))])
+        elif self.strict and getattr(value, "dtype", "float64" if type(value) is float else None) != dtype:
+            raise TypeError(f"{describe(self)} is strict, so its value must be {dtype} already")
+        elif borrow and _can_hold(self.type, value):
+            assign([self], [value.view()])
+        else:
+            converts = self.allow_downcast or isinstance(value, str)
+            super().set_value(np.asarray(value).astype(dtype) if converts else value)
 
     def zero(self, borrow: bool = False) -> None:
         """Set every element to zero."""
@@ -38,6 +77,16 @@ class Shared(core.Shared):
     def clone(self) -> Alias:
         """Another variable for the same value."""
         return Alias(self)
+
+    __copy__ = clone
+
+
+def _can_hold(type: TensorType, value: Any) -> bool:
+    """Whether a variable of this type can use the array as it is."""
+    if value.__class__ is not np.ndarray or (value.dtype, value.ndim) != (type.dtype, type.ndim):
+        return False
+    fits = all(length in (None, actual) for length, actual in zip(type.shape, value.shape, strict=True))
+    return fits and bool(value.flags.carray)
 
 
 class Alias(Shared):
@@ -49,6 +98,7 @@ class Alias(Shared):
     def __init__(self, original: core.Shared) -> None:
         Variable.__init__(self, original.type, original.declared_name)
         self.original, self.is_random_state = original, original.is_random_state
+        self.tag = original.tag.inherited()
 
     @property
     def value(self) -> Any:
@@ -60,16 +110,98 @@ class Alias(Shared):
         self.original.value = value
 
 
-class _RandomStateClass(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, core.Shared) and instance.is_random_state
+class Container:
+    """A shared variable's own array, as `data`, `value` and `storage[0]`, each of which can be assigned."""
+
+    def __init__(self, variable: core.Shared) -> None:
+        self.variable, self.type, self.storage = variable, variable.type, _Storage()
+        self.storage.container = self
+
+    @property
+    def data(self) -> Any:
+        """The array itself."""
+        return self.variable.get_value(borrow=True)
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        self.variable.set_value(value, borrow=True)
+
+    value = data
 
 
-class RandomStateSharedVariable(metaclass=_RandomStateClass):
+class _Storage(list[Any]):
+    container: Container
+
+    def __getitem__(self, index: Any) -> Any:
+        return [self.container.data][index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.container.data = value
+
+
+class SharedVariable(Shared, metaclass=StandIn):
+    """A shared variable of a given type."""
+
+    includes = staticmethod(lambda item: isinstance(item, core.Shared))
+
+    def __init__(
+        self, name: str | None, type: TensorType, value: Any, strict: bool, allow_downcast: bool | None = None
+    ) -> None:
+        Variable.__init__(self, type, name)
+        self.strict, self.allow_downcast = strict, allow_downcast
+        self.set_value(value, borrow=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle that Theano itself wrote has no `value`, but a container with the array."""
+        if "value" in state:
+            vars(self).update(state)
+            return
+        array = np.array(vars(state["container"])["storage"][0], order="C")
+        type = TensorType(array.dtype.name, ()).clone(broadcastable=state["type"].broadcastable)
+        Variable.__init__(self, type, state["name"])
+        self.value, self.tag = array, state["tag"]
+
+
+class RandomStateSharedVariable(metaclass=StandIn):
     """The state of every draw is an instance of this class."""
+
+    includes = staticmethod(lambda item: isinstance(item, core.Shared) and item.is_random_state)
+
+
+_constructors: list[Callable[..., Shared]] = []
+
+
+def shared_constructor(ctor: Callable[..., Shared], remove: bool = False) -> Callable[..., Shared]:
+    """Have `shared` try this function first. It raises `TypeError` for a value that is not its kind."""
+    (_constructors.remove if remove else _constructors.append)(ctor)
+    return ctor
 
 
 def shared(
+    value: Value, name: str | None = None, strict: bool = False, allow_downcast: Any = None, **options: Any
+) -> Shared:
+    """A shared variable, of the type `generic` if the value is not made of numbers."""
+    if isinstance(value, Variable):
+        raise TypeError("a shared variable holds numbers, not a symbolic variable: pass value.eval()")
+    for construct in reversed(_constructors):
+        try:
+            return construct(value, name=name, strict=strict, allow_downcast=allow_downcast, **options)
+        except TypeError:
+            continue
+    if hasattr(value, "toarray"):
+        raise TypeError("labgraph does not provide sparse tensors: pass value.toarray()")
+    if not _is_numeric(value):
+        return SharedVariable(name, generic, value, strict)
+    return tensor_constructor(value, name, strict, allow_downcast, **options)
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(_is_numeric, value))
+    return isinstance(value, Number | range) or hasattr(value, "__array__")
+
+
+def tensor_constructor(
     value: Value,
     name: str | None = None,
     strict: bool = False,
@@ -78,9 +210,7 @@ def shared(
     broadcastable: Sequence[bool] | None = None,
     target: str | None = None,
 ) -> Shared:
-    """A shared variable. It always holds a copy, whatever `borrow` says."""
-    if isinstance(value, Variable):
-        raise TypeError("a shared variable holds numbers, not a symbolic variable: pass value.eval()")
+    """A shared variable of numbers. With `borrow`, it holds the very array."""
     # As with the complex types, one of float16 may be made and read, but a function refuses it.
     is_half = getattr(value, "dtype", None) == "float16"
     variable: Any = Shared(np.array(value, order="C"), name) if is_half else core.shared(value, name)
@@ -88,4 +218,8 @@ def shared(
     if broadcastable is not None:
         variable.type = variable.type.clone(broadcastable=broadcastable)
         variable.set_value(variable.get_value())
-    return variable
+    # A notebook cell with --keep may have given the variable another value.
+    if borrow and _can_hold(variable.type, value) and not core.creation_hooks:
+        variable.set_value(value, borrow=True)
+    variable.strict, variable.allow_downcast = strict, allow_downcast
+    return variable  # type: ignore[no-any-return]

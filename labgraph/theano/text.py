@@ -1,4 +1,4 @@
-"""`theano.printing`, and the two operations that act as a value passes: `Print` and `Assert`."""
+"""`theano.printing`, and the operations that act as a value passes, such as `Print` and `Assert`."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.printing import dprint
 from labgraph.graph.traversal import leaves, toposort
 from labgraph.graph.types import Array
-from labgraph.tensor.inputs import Value, settle
 from labgraph.tensor.promotion import Cast
-from labgraph.theano.protocol import Apply, Op
+from labgraph.theano.protocol import Passing
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
 # A graph that reuses its variables has a formula of exponential length.
 _LONGEST_FORMULA = 100_000
+# Programs ask this before they draw.
+pydot_imported = True
 
 
 def debugprint(obj: Any, depth: int = -1, print_type: bool = False, file: Any = None, **options: Any) -> Any:
@@ -56,13 +57,14 @@ def pydotprint(
     fct: Any,
     outfile: Any = None,
     *options: Any,
+    print_output_file: bool = True,
     return_image: bool = False,
     **keywords: Any,
 ) -> Any:
     """Draw a graph or a function with labgraph's inspector, as SVG whatever format is asked for."""
     from labgraph.widgets import inspect
 
-    inspector = inspect(fct)
+    inspector = inspect(list(fct.outputs) if isinstance(fct, Node) else fct)
     if return_image:
         return inspector.svg
     path = Path(outfile or "theano.pydotprint")
@@ -70,7 +72,8 @@ def pydotprint(
         path if path.suffix == ".html" else Path(f"{str(path).removesuffix('.png').removesuffix('.svg')}.svg")
     )
     inspector.save(path)
-    print(f"The output file is available at {path}")
+    if print_output_file:
+        print(f"The output file is available at {path}")
     return None
 
 
@@ -85,22 +88,7 @@ def _print(op: Print, value: Array) -> None:
         print(op.message, name, "=", attribute() if callable(attribute) else attribute)
 
 
-class _Passing(Op):
-    """An operation whose result is its first input."""
-
-    def make_node(self, *inputs: Value) -> Any:
-        variables = [settle(x) for x in inputs]
-        return Apply(self, variables, [variables[0].type()])
-
-    def infer_shape(self, node: Node, shapes: Sequence[Any]) -> list[Any]:
-        """That of the first input."""
-        return [shapes[0]]
-
-    def grad(self, inputs: list[Variable], output_gradients: list[Variable]) -> list[Any]:
-        return [*output_gradients, *[None] * (len(inputs) - 1)]
-
-
-class Print(_Passing):
+class Print(Passing):
     """`Print("message")(x)` is `x`, and prints some attributes of its value whenever that is computed."""
 
     __props__ = ("message", "attrs", "global_fn")
@@ -115,7 +103,28 @@ class Print(_Passing):
         self.global_fn(self, inputs[0])
 
 
-class Assert(_Passing):
+class PdbBreakpoint(Passing):
+    """`PdbBreakpoint("name")(condition, *values)` is the values, and enters the debugger if it holds."""
+
+    def __init__(self, name: str, count: int = 1) -> None:
+        self.name, self.count = name, count
+
+    def make_node(self, *inputs: Any) -> Any:
+        return Passing.make_node(PdbBreakpoint(self.name, len(inputs) - 1), *inputs[1:], inputs[0])
+
+    def connection_pattern(self, node: Node) -> list[list[bool]]:
+        """Each value reaches only its own result."""
+        return [[place == y.index for y in node.outputs] for place in range(len(node.inputs))]
+
+    def perform(self, node: Node, inputs: list[Array], output_storage: list[list[Any]]) -> None:
+        *monitored, condition = inputs
+        if condition:
+            print(f"Breakpoint '{self.name}': the values are in the list `monitored`, and may be changed")
+            breakpoint()
+        super().perform(node, monitored, output_storage)
+
+
+class Assert(Passing):
     """`Assert("message")(x, *conditions)` is `x`, or an `AssertionError` if a condition is false."""
 
     __props__ = ("msg",)

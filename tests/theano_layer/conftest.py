@@ -21,6 +21,7 @@ def theano(monkeypatch):
     """`import theano`, with all that `install()` changes undone afterwards."""
     restored = {module: set(vars(module)) for module in (collections, fractions, inspect, time, np)}
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    monkeypatch.setattr(lg.Variable, "name", vars(lg.Variable)["name"])
     monkeypatch.setenv("THEANORC", "")
     monkeypatch.delenv("THEANO_FLAGS", raising=False)
     labgraph.theano.install()

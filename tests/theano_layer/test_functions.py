@@ -42,7 +42,7 @@ def test_a_copy_swaps_shared_variables(theano):
     first, second = theano.shared(0), theano.shared(10)
     f = theano.function([], first, updates={first: first + 1})
     g = f.copy(swap={first: second})
-    assert [g(), g(), f.copy(delete_updates=True)(), first.get_value()] == [10, 11, 0, 0]
+    assert [g(), g(), f.copy(delete_updates=True)(), first.get_value()] == [[10], [11], [0], 0]
 
 
 def test_the_guard_is_on_unless_the_flag_says_otherwise(theano, T):

@@ -6,18 +6,20 @@ _CORE: dict[str, dict[str, str]] = {
     "": {
         "also": "theano.scan_module.scan_views",
         ".settings": "config change_flags __version__=version",
-        ".storage": "shared",
+        ".storage": "shared Container SharedVariable",
         ".variables": "_asarray=asarray get_scalar_constant_value",
-        ".functions": "function In Out Param SymbolicInput=In SymbolicOutput=Out",
+        ".functions": "function function_dump ProfileStats",
+        ".inputs": "In Out Param SymbolicInput=In SymbolicOutput=Out",
         ".modes": "Mode predefined_modes",
         ".loops": "scan scan_checkpoints OrderedUpdates",
         ".gradients": "grad Rop Lop subgraph_grad",
-        ".graphs": "clone FunctionGraph",
+        ".graphs": "clone",
+        ".walks": "FunctionGraph",
         ".subgraphs": "OpFromGraph",
-        ".protocol": "Op OpenMPOp=Op Apply",
+        ".protocol": "Op OpenMPOp Apply",
         ".text": "pp=pprint pprint",
-        "labgraph.graph.nodes": "Variable Constant",
-        "labgraph.graph.types": "Type=TensorType",
+        ".bases": "Variable Constant Type Generic generic",
+        ".compatibility": "PY3",
         "labgraph.tensor": "dot sparse_grad=as_variable",
         ".tensors": "as_op",
     },
@@ -26,26 +28,40 @@ _CORE: dict[str, dict[str, str]] = {
         ".settings": "config",
         ".compatibility": "python_int_bitwidth local_bitwidth=python_int_bitwidth",
     },
-    "configparser": {".settings": "config change_flags"},
+    "configparser": {
+        ".settings": "config change_flags",
+        ".parameters": """AddConfigVar ConfigParam BoolParam EnumStr FloatParam IntParam StrParam
+            TheanoConfigParser _config_var_list=settings""",
+    },
     "compat": {
-        ".compatibility": "PY3 exc_message cmp",
-        "builtins": "izip=zip imap=map ifilter=filter",
-        "collections": "OrderedDict defaultdict deque",
+        ".compatibility": "PY3 exc_message cmp decode decode_iter get_unbound_function",
+        "builtins": "izip=zip imap=map ifilter=filter next",
+        "collections": "OrderedDict defaultdict deque DefaultOrderedDict=defaultdict",
+        "collections.abc": "Callable Iterable Mapping MutableMapping DictMixin=MutableMapping",
+        "importlib": "reload",
         "io": "BytesIO",
         "itertools": "izip_longest=zip_longest",
+        "operator": "operator_div=truediv",
     },
-    "compat.python2x": {"collections": "OrderedDict defaultdict deque", "builtins": "all any"},
+    "compat.python2x": {"also": "theano.compat", "builtins": "all any"},
     "misc": {},
     "misc.safe_asarray": {".variables": "_asarray=asarray"},
+    "misc.may_share_memory": {"numpy": "may_share_memory"},
+    "misc.pkl_utils": {
+        ".pickles": """dump load StripPickler PersistentNdarrayID PersistentSharedVariableID
+            PersistentNdarrayLoad""",
+    },
     "updates": {".loops": "OrderedUpdates"},
     "ifelse": {"labgraph.control.ifelse": "ifelse", ".classes": "IfElse"},
     "printing": {
-        ".text": "debugprint pp=pprint pprint pydotprint Print hex_digest min_informative_str=pprint"
+        ".text": """debugprint pp=pprint pprint pydotprint pydot_imported Print hex_digest
+            min_informative_str=pprint"""
     },
+    "tests.breakpoint": {".text": "PdbBreakpoint"},
     "gradient": {
-        ".gradients": """grad Rop Lop subgraph_grad disconnected_grad undefined_grad grad_clip grad_scale
-            DisconnectedGrad UndefinedGrad disconnected_grad_ undefined_grad_ zero_grad_
-            consider_constant_=zero_grad_""",
+        ".gradients": """grad Rop Lop jacobian hessian subgraph_grad disconnected_grad undefined_grad
+            grad_clip grad_scale format_as DisconnectedGrad UndefinedGrad disconnected_grad_ undefined_grad_
+            zero_grad_ consider_constant_=zero_grad_""",
         ".absent": """DisconnectedType NullType NullTypeGradError disconnected_type grad_undefined
             grad_not_implemented""",
         ".differences": "verify_grad numeric_grad",
@@ -53,7 +69,6 @@ _CORE: dict[str, dict[str, str]] = {
         "labgraph.autodiff.overrides": """consider_constant=stop_gradient zero_grad=stop_gradient
             ConsiderConstant=StopGradient ZeroGrad=StopGradient GradClip=CustomGradient
             GradScale=CustomGradient""",
-        "labgraph.control": "jacobian hessian",
         "labgraph.runtime.gradient_check": "GradientError",
     },
     "scalar": {
@@ -74,58 +89,87 @@ _SCAN: dict[str, dict[str, str]] = {
     "scan_module.scan_views": {".loops": "map reduce foldl foldr"},
     "scan_module.scan_checkpoints": {".loops": "scan_checkpoints"},
     "scan_module.scan_op": {"labgraph.control.scan_op": "Scan"},
-    "scan_module.scan_utils": {"labgraph.control": "until", ".graphs": "clone equal_computations"},
+    "scan_module.scan_utils": {
+        "labgraph.control": "until",
+        ".graphs": "clone",
+        ".walks": "equal_computations",
+    },
 }
+
+_OPTIMIZERS = """GlobalOptimizer LocalOptimizer LocalOptGroup SeqOptimizer MergeOptimizer TopoOptimizer
+    EquilibriumOptimizer OpKeyOptimizer OpRemove OpSub PatternSub in2out out2in Query"""
 
 _GRAPHS: dict[str, dict[str, str]] = {
     "gof": {
-        "also": "theano.gof.op theano.gof.fg theano.gof.type",
-        "labgraph.graph.nodes": "Variable Constant",
+        "also": "theano.gof.op theano.gof.fg theano.gof.type theano.gof.opt theano.gof.optdb",
+        ".bases": "Variable Constant",
+        ".storage": "Container",
     },
-    "gof.op": {".protocol": "Op PureOp=Op OpenMPOp=Op Apply", ".eager": "get_test_value get_debug_values"},
-    "gof.type": {"labgraph.graph.types": "Type=TensorType"},
+    "gof.op": {
+        ".protocol": "Op PureOp=Op OpenMPOp Apply MethodNotDefined",
+        ".eager": "get_test_value get_debug_values debug_error_message debug_assert",
+    },
+    "gof.type": {".bases": "Type PureType=Type Generic generic"},
     "gof.null_type": {".absent": "NullType null_type"},
-    "gof.fg": {".graphs": "FunctionGraph", "labgraph.graph.errors": "MissingInputError"},
+    "gof.link": {".storage": "Container"},
+    "gof.fg": {".walks": "FunctionGraph", "labgraph.graph.errors": "MissingInputError"},
     "gof.graph": {
-        ".graphs": """ancestors inputs io_toposort general_toposort variables orphans variables_and_orphans
-            ops list_of_nodes=io_toposort is_in_ancestors clone=clone_graph clone_get_equiv is_same_graph""",
+        ".walks": """ancestors inputs io_toposort general_toposort variables orphans variables_and_orphans ops
+            list_of_nodes=io_toposort is_in_ancestors stack_search as_string default_node_formatter
+            equal_computations""",
+        ".graphs": "clone=clone_graph clone_get_equiv is_same_graph",
+        ".connections": "io_connection_pattern",
         ".protocol": "Apply",
-        "labgraph.graph.nodes": "Variable Constant",
+        ".bases": "Variable Constant",
     },
-    "gof.sched": {".graphs": "sort_apply_nodes"},
-    "gof.utils": {".protocol": "MethodNotDefined", "labgraph.graph.nodes": "scratchpad=Tag Scratchpad=Tag"},
+    "gof.opt": {
+        ".optimizers": "Optimizer local_optimizer copy_stack_trace check_stack_trace "
+        + " ".join(f"{name}=Optimizer" for name in _OPTIMIZERS.split())
+    },
+    "gof.optdb": {".optimizers": "DB=Database EquilibriumDB=Database SequenceDB=Database Query=Optimizer"},
+    "gof.sched": {".walks": "sort_apply_nodes=io_toposort"},
+    "gof.utils": {
+        ".protocol": "MethodNotDefined",
+        ".compatibility": "flatten",
+        "labgraph.graph.nodes": "scratchpad=Tag Scratchpad=Tag",
+        "functools": "memoize=cache",
+    },
     "compile": {
         "also": """theano.compile.mode theano.compile.io theano.compile.function_module theano.compile.pfunc
-            theano.compile.sharedvalue theano.compile.ops theano.compile.builders""",
-        ".functions": "function",
-        ".modes": "DebugMode",
+            theano.compile.sharedvalue theano.compile.ops theano.compile.builders theano.compile.function
+            theano.compile.profiling""",
+        ".modes": "DebugMode MonitorMode",
+        ".settings": "config",
     },
-    "compile.mode": {".modes": "Mode FAST_RUN FAST_COMPILE predefined_modes get_mode get_default_mode"},
+    "compile.mode": {
+        ".modes": "Mode FAST_RUN FAST_COMPILE predefined_modes get_mode get_default_mode",
+        ".optimizers": "optdb",
+    },
     "compile.nanguardmode": {".modes": "NanGuardMode"},
+    "compile.monitormode": {".modes": "MonitorMode", ".monitoring": "detect_nan"},
     "compile.debugmode": {
         ".modes": "DebugMode",
         "labgraph.runtime.debugging.errors": "BadOptimization BadThunkOutput=BadKernel",
     },
-    "compile.io": {".functions": "In Out SymbolicInput=In SymbolicOutput=Out"},
-    "compile.function": {".functions": "function"},
-    "compile.function_module": {".functions": "Function UnusedInputError"},
-    "compile.pfunc": {".functions": "pfunc=function Param In", ".graphs": "rebuild_collect_shared"},
-    "compile.sharedvalue": {".storage": "shared", "labgraph.tensor.shared": "SharedVariable=Shared"},
+    "compile.profiling": {".functions": "ProfileStats"},
+    "compile.io": {".inputs": "In Out SymbolicInput=In SymbolicOutput=Out"},
+    "compile.function": {".functions": "function function_dump"},
+    "compile.function_module": {".compiled": "Function", ".usage": "UnusedInputError"},
+    "compile.pfunc": {".functions": "pfunc", ".inputs": "Param In", ".graphs": "rebuild_collect_shared"},
+    "compile.sharedvalue": {".storage": "shared shared_constructor SharedVariable", ".bases": "generic"},
     "compile.builders": {".subgraphs": "OpFromGraph"},
     "compile.ops": {
-        "labgraph.tensor": "shape specify_shape view_op=copy deep_copy_op=copy",
+        "labgraph.tensor": "shape specify_shape deep_copy_op=copy",
         ".tensors": "as_op",
-        ".classes": "Shape_i SpecifyShape DeepCopyOp ViewOp",
+        ".protocol": "ViewOp view_op",
+        ".classes": "Shape_i SpecifyShape DeepCopyOp",
     },
 }
 
 MODULES = _CORE | _SCAN | _GRAPHS
 
-_NO_OPTIMISER = "Theano's optimiser is not here; see lg.rewrite and lg.DebugMode"
 ABSENT = {
     "theano.typed_list": "it has no symbolic lists; use a tensor with one more axis",
     "theano.gpuarray": "set device=cuda, and every function runs on the GPU",
-    "theano.compile.MonitorMode": "use NanGuardMode to find a NaN, or f.trace(...) to see every value",
     "theano.d3viz": "use lg.inspect(graph).save('graph.html')",
-    **dict.fromkeys(["theano.gof.opt", "theano.gof.local_optimizer", "theano.compile.optdb"], _NO_OPTIMISER),
 }

@@ -21,10 +21,9 @@ _TENSORS: dict[str, dict[str, str]] = {
         ".variables": "NoneConst",
         ".storage": "_shared=shared",
         ".classes": "DiffOp",
-        ".gradients": "grad Rop Lop",
+        ".gradients": "grad Rop Lop jacobian hessian",
         ".differences": "verify_grad numeric_grad",
         "labgraph.autodiff": "consider_constant=stop_gradient",
-        "labgraph.control": "jacobian hessian",
     },
     "tensor.basic": {
         "labgraph.tensor": "*",
@@ -40,7 +39,7 @@ _TENSORS: dict[str, dict[str, str]] = {
         ".classes": "DimShuffle Elemwise Join Dot Alloc Reshape SpecifyShape ExtractDiag AllocDiag",
         ".protocol": "Op Apply",
         ".settings": "config",
-        "labgraph.graph.nodes": "Variable Constant TensorConstant=Constant",
+        ".bases": "Variable Constant TensorConstant=Constant",
         "labgraph.graph.operators": "_tensor_py_operators=Operators",
         "labgraph.tensor.arithmetic": """smallest=minimum largest=maximum round_half_to_even=rint
             div_proxy=divide mod_check=remainder real=positive conj=positive""",
@@ -50,11 +49,10 @@ _TENSORS: dict[str, dict[str, str]] = {
     },
     "tensor.type": {".variables": "TensorType"},
     "tensor.type_other": {".variables": "NoneConst"},
-    "tensor.var": {".variables": "TensorVariable", "labgraph.graph.nodes": "TensorConstant=Constant"},
+    "tensor.var": {".variables": "TensorVariable", ".bases": "TensorConstant=Constant"},
     "tensor.sharedvar": {
-        ".storage": "tensor_constructor=shared scalar_constructor=shared",
-        "labgraph.tensor.shared": """SharedVariable=Shared TensorSharedVariable=Shared
-            ScalarSharedVariable=Shared""",
+        ".storage": """tensor_constructor scalar_constructor=tensor_constructor SharedVariable
+            TensorSharedVariable=SharedVariable ScalarSharedVariable=SharedVariable""",
     },
     "tensor.elemwise": {".classes": "DimShuffle Elemwise", "labgraph.tensor.reductions": "CAReduce=Reduce"},
     "tensor.subtensor": {
@@ -69,7 +67,14 @@ _TENSORS: dict[str, dict[str, str]] = {
         "labgraph.tensor.slicing": "IncSubtensor=SetSlice",
         "builtins": "AdvancedIndexingError=IndexError",
     },
-    "tensor.opt": {".text": "Assert assert_op assert_=assert_op", ".classes": "Shape_i MakeVector"},
+    "tensor.opt": {
+        "also": "theano.gof.opt",
+        ".optimizers": """register_canonicalize=register register_stabilize=register
+            register_specialize=register register_uncanonicalize=register register_useless=register
+            register_specialize_device=register""",
+        ".text": "Assert assert_op assert_=assert_op",
+        ".classes": "Shape_i MakeVector",
+    },
     "tensor.sort": {".tensors": "sort argsort topk argtopk topk_and_argtopk"},
     "tensor.xlogx": {".tensors": "xlogx", "labgraph.tensor": "xlogy0=xlogy"},
     "tensor.extra_ops": {

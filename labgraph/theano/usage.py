@@ -1,0 +1,61 @@
+"""The check for inputs that a function does not use."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from labgraph.graph.errors import GraphError, GraphWarning, MissingInputError
+from labgraph.graph.nodes import Variable
+from labgraph.graph.traversal import leaves, toposort
+from labgraph.tensor.lengths import is_shape_vector
+
+_MARK = "theano_would_read"
+
+
+class UnusedInputError(GraphError):
+    """A function takes an input that none of its outputs or updates needs."""
+
+
+class MisplacedInputError(MissingInputError, UnusedInputError):
+    """A function lacks an input that it needs, and takes one that it does not."""
+
+
+def count_as_used(values: Iterable[Any]) -> None:
+    """Note the leaves under a cost, or under the arguments of a loop.
+
+    Theano's gradients keep the whole cost, and its loops their unused arguments. So an input that looks
+    unused in such a graph was no error there, and must be none here.
+    """
+    for leaf in leaves([value for value in values if isinstance(value, Variable)]):
+        vars(leaf)[_MARK] = True
+
+
+def unused_among(inputs: Sequence[Variable], results: Sequence[Variable]) -> list[Variable]:
+    """The inputs that Theano's graph for these results would not read either."""
+    used = set(leaves(results))
+    unused = [x for x in inputs if x not in used]
+    # A declared length is a constant here, where Theano read it from its tensor.
+    if not unused or any(
+        y.type.dtype == "int64" and (y.known is not None or is_shape_vector(y)) for y in results
+    ):
+        return []
+    nodes = toposort(results)
+    if any(x.origin.phase == "backward" for x in (*used, *nodes)) or any(n.op.inner_outputs for n in nodes):
+        # With no mark at all, the gradient or the loop was made in labgraph's own spelling.
+        is_ours = not any(_MARK in vars(x) for x in (*inputs, *used))
+        return [] if is_ours else [x for x in unused if _MARK not in vars(x) and not any(x.type.shape)]
+    return unused
+
+
+def report_unused(names: Sequence[str], policy: str) -> None:
+    """Raise, warn or do nothing, as `on_unused_input` says."""
+    if policy not in ("raise", "warn", "ignore"):
+        raise ValueError(f"on_unused_input is 'raise', 'warn' or 'ignore', not {policy!r}")
+    if names and policy != "ignore":
+        listed, fix = ", ".join(map(repr, names)), "leave it out, or pass on_unused_input='ignore'"
+        error = UnusedInputError(f"no output or update needs the input {listed}", fix=fix)
+        if policy == "raise":
+            raise error
+        warnings.warn(GraphWarning(str(error)), stacklevel=4)

@@ -283,5 +283,6 @@ def _record(lowered: Lowered, native: NativeRegion, signature: tuple[Any, ...]) 
 
 
 def _contiguous(array: Any) -> Any:
-    is_host = isinstance(array, np.ndarray | np.generic)
-    return np.require(array, requirements=("C", "A")) if is_host else array
+    if isinstance(array, np.ndarray):
+        return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    return np.asarray(array) if isinstance(array, np.generic) else array

@@ -24,6 +24,7 @@ from labgraph.compile.memory import lifetimes, size_in_bytes
 from labgraph.cpu import partition, render, schedule
 from labgraph.cpu.executable import Executable
 from labgraph.cpu.frame import Header
+from labgraph.cpu.machine import Machine
 from tests.support.random_graphs import check_random_model
 from tests.support.random_programs import check_random_program
 
@@ -102,6 +103,13 @@ def cut_finely(threads):
         yield
 
 
+@contextmanager
+def with_vectors_of(size):
+    """In the block, code is planned for another processor's vectors, which LLVM fits to this one's."""
+    with patch.object(Machine, "vector_bytes", size), patch.object(Machine, "registers", 32):
+        yield
+
+
 def fuzz(seconds, first_seed=0):
     """Returns how many seeds were checked, each with a model and a program."""
     deadline = time.monotonic() + seconds
@@ -110,6 +118,8 @@ def fuzz(seconds, first_seed=0):
         with ExitStack() as stack:
             if seed % 3:
                 stack.enter_context(cut_finely(threads=2 + seed % 5))
+            if seed % 7 < 3:
+                stack.enter_context(with_vectors_of(64 if seed % 7 else 16))
             stack.enter_context(guard_pages(at_start=seed % 4 == 0))
             check_random_model(seed, {"device": "cpu"})
             check_random_program(seed, {"device": "cpu"})

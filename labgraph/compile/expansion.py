@@ -14,7 +14,7 @@ from labgraph.control.scan_op import Scan, Step
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
-from labgraph.graph.traversal import reapply, rebuild, substitute
+from labgraph.graph.traversal import reapply, substitute
 from labgraph.tensor import lengths
 from labgraph.tensor.slicing import SetSlice, Slice
 
@@ -36,48 +36,29 @@ def expand(outputs: Sequence[Variable], step: Step | None = None) -> list[Variab
                 expansion = op.expand(*inputs)
             if expansion is not None:
                 parts = [expansion] if isinstance(expansion, Variable) else expansion
-                copies = rebuild(parts, {variable: variable for variable in inputs}, visit)
-                return [copies.get(part, part) for part in parts]
-        elif isinstance(op, Slice | SetSlice | lengths.Length):
+                return substitute(parts, {variable: variable for variable in inputs}, visit)
+        elif isinstance(op, lengths.Length) and (ran := _steps_that_ran(inputs[0])) is not None:
             with inheriting(node.origin):
-                better = _without_stack(op, inputs)
-                if better is None and step is not None and not isinstance(op, lengths.Length):
-                    better = _windowed(op, inputs, set(step.constants))
-            if better is not None:
-                return [better]
+                return [ran.inputs[1] if op.axis == 0 else op(ran.inputs[0])]
+        elif isinstance(op, Slice | SetSlice) and step is not None:
+            with inheriting(node.origin):
+                if (window := _windowed(op, inputs, set(step.constants))) is not None:
+                    return [window]
         return reapply(node, inputs)
 
-    copies = rebuild(outputs, {}, visit)
-    return [copies.get(output, output) for output in outputs]
+    return substitute(outputs, {}, visit)
 
 
-def _without_stack(op: Slice | SetSlice | lengths.Length, inputs: Sequence[Variable]) -> Variable | None:
-    """The number of steps of a loop with `until`, or its last state, which need none of its rows."""
-    trim = inputs[0].owner
+def _steps_that_ran(rows: Variable) -> Node | None:
+    """The node `stack[:steps_run]` of a loop with `until`, if it made the rows, whose shape needs none."""
+    trim = rows.owner
     if trim is None or not isinstance(trim.op, Slice) or len(trim.inputs) != 2:
         return None
     (stack, count), scan = trim.inputs, trim.inputs[0].owner
     if scan is None or not isinstance(scan.op, Scan) or scan.op.step.until is None:
         return None
-    step = scan.op.step
-    position = stack.index - len(step.carries)
-    if (
-        count is not scan.outputs[-1]
-        or trim.op.pattern[0] != (False, True, 1)
-        or not 0 <= position < len(step.stacks)
-    ):
-        return None
-    if isinstance(op, lengths.Length):
-        return count if op.axis == 0 else op(stack)
-    states = [
-        final
-        for final, state in zip(scan.outputs, step.next_carries, strict=False)
-        if state is step.stacks[position]
-    ]
-    if isinstance(op, Slice) and op.pattern[0] == "index" and inputs[1].known == -1 and states:
-        # With no steps there is no row, and so still an IndexError.
-        return op(states[0][None][: T.minimum(scan.inputs[0], 1)], *inputs[1:])
-    return None
+    is_stack = stack.index in scan.op.step.split_outputs(range(len(scan.outputs)))[1]
+    return trim if is_stack and count is scan.outputs[-1] and trim.op.pattern[0] == (False, True, 1) else None
 
 
 def _windowed(

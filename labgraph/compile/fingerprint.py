@@ -53,23 +53,15 @@ class Fingerprint:
         def name(variable: Variable) -> object:
             if variable in numbers or not isinstance(variable, Constant):
                 return numbers[variable]
-            return variable.type, variable.value.tobytes() if variable.value.size <= 1 else self.position(
-                variable.value
-            )
+            array = variable.value
+            return variable.type, array.tobytes() if array.size <= 1 else self.position(array)
 
         for node in toposort(outputs, set(inputs)):
             op = node.op
             if isinstance(op, Elementwise):
                 self._foreign |= not op.definition.built_in
             label = self._describe_scan(op) if isinstance(op, Scan) else op
-            lines.append(
-                (
-                    label,
-                    node.origin.phase,
-                    [name(variable) for variable in node.inputs],
-                    node.outputs[0].known,
-                )
-            )
+            lines.append((label, node.origin.phase, [*map(name, node.inputs)], node.outputs[0].known))
             for variable in node.outputs:
                 numbers.setdefault(variable, len(numbers))
         return repr([lines, [name(output) for output in outputs]])
@@ -77,8 +69,5 @@ class Fingerprint:
     def _describe_scan(self, op: Scan) -> object:
         step = op.step
         counts = [len(group) for group in (step.constants, step.carries, step.stacks, step.sums)]
-        return (
-            op.reverse,
-            counts,
-            hashlib.sha256(self._describe(step.inputs, step.outputs).encode()).hexdigest(),
-        )
+        inner = self._describe(step.inputs, step.outputs)
+        return op.reverse, counts, hashlib.sha256(inner.encode()).hexdigest()

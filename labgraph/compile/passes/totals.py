@@ -139,27 +139,25 @@ def drop_dead_carries(roots: Sequence[Value], target: Target) -> list[Value]:
     return list(roots)
 
 
+def _live_positions(loop: Value, emissions: Sequence[Value]) -> list[int]:
+    carries = loops.carries_of(loop)
+    following = dict(zip(carries, loops.nexts_of(loop), strict=True))
+
+    def sources(value: Value) -> Sequence[Value]:
+        if value in following:
+            return (following[value],)
+        return value.arguments if loop.detail.counter in value.free else ()
+
+    needed = [carries[e.detail] if e.kind == "final" else e.arguments[1] for e in emissions]
+    reached = set(postorder([*loops.until_of(loop), *needed], sources))
+    return [position for position, carry in enumerate(carries) if carry in reached]
+
+
 def _without_dead_carries(roots: Sequence[Value]) -> dict[Value, Value]:
     replacements: dict[Value, Value] = {}
     for loop, emissions in reversed(loops.emissions_by_loop(roots).items()):
         counter, carries, nexts = loop.detail.counter, loops.carries_of(loop), loops.nexts_of(loop)
-        following = dict(zip(carries, nexts, strict=True))
-        needed = [*loops.until_of(loop)]
-        needed += [carries[e.detail] if e.kind == "final" else e.arguments[1] for e in emissions]
-
-        def sources(
-            value: Value, counter: object = counter, following: dict[Value, Value] = following
-        ) -> Sequence[Value]:
-            return (
-                (following[value],)
-                if value in following
-                else value.arguments
-                if counter in value.free
-                else ()
-            )
-
-        reached = set(postorder(needed, sources))
-        live = [position for position, carry in enumerate(carries) if carry in reached]
+        live = _live_positions(loop, emissions)
         if len(live) == len(carries):
             continue
         renumbered = {

@@ -7,7 +7,7 @@ from importlib import import_module
 from math import e, inf, nan, pi
 from typing import Any
 
-from labgraph.tensor import linalg, nnet
+from labgraph.tensor import linalg, nnet, sparse
 from labgraph.tensor.arithmetic import (
     absolute,
     absorbing_multiply,
@@ -58,6 +58,7 @@ from labgraph.tensor.arranging import (
     select,
     tile,
 )
+from labgraph.tensor.checks import require
 from labgraph.tensor.convolution import (
     conv1d,
     conv2d,
@@ -95,6 +96,7 @@ from labgraph.tensor.creation import (
 from labgraph.tensor.diagonals import diag, diag_embed, diagonal, fill_diagonal, trace, tril, triu
 from labgraph.tensor.digits import bitwise_count, frexp, gcd, lcm, ldexp, modf, nextafter, spacing
 from labgraph.tensor.exponentials import log_softmax, logsumexp, softmax
+from labgraph.tensor.fourier import irfft, rfft
 from labgraph.tensor.images import local_conv2d, upsample_linear
 from labgraph.tensor.indexing import (
     compress,

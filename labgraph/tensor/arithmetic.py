@@ -207,6 +207,12 @@ def _power(base: Scalar, exponent: Scalar) -> Scalar:
     if exponent.primitive == "constant" and exponent.detail in (3, 4):
         squared = base * base
         return squared * (base if exponent.detail == 3 else squared)
+    if exponent.primitive == "constant" and exponent.detail in (1.5, -0.5, -1.5):
+        size = select(base.equal(0) | base.equal(-math.inf), abs(base), base)  # Their powers have no sign.
+        root = scalar.apply("sqrt", size)
+        return (
+            size * root if exponent.detail > 0 else 1 / root if exponent.detail == -0.5 else 1 / root / size
+        )
     if base.is_float:
         return formula("power")(base, exponent)
     result, factor = scalar.constant(1, base.dtype), base

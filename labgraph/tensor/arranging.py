@@ -10,7 +10,7 @@ import numpy as np
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.tensor import reductions
 from labgraph.tensor.arithmetic import clip, maximum, minimum
-from labgraph.tensor.indexing import flip, nonzero, take
+from labgraph.tensor.indexing import fit_positions, flip, nonzero, take
 from labgraph.tensor.inputs import Value, as_variable
 from labgraph.tensor.joins import Concatenate, stack
 from labgraph.tensor.lengths import (
@@ -228,12 +228,14 @@ def meshgrid(*vectors: Value, indexing: str = "xy") -> list[Variable]:
     )
 
 
-def choose(indices: Value, choices: Value) -> Variable:
-    """For each element, that of the choice which `indices` names there."""
+def choose(indices: Value, choices: Value, *, mode: str = "raise") -> Variable:
+    """For each element, that of the choice which `indices` names there. `mode` is that of `take`."""
     options = (
         stack(broadcast_arrays(*promote(*choices))) if isinstance(choices, Sequence) else as_variable(choices)
     )
-    indices = as_variable(indices)
+    if (indices := as_variable(indices)).type.is_float:
+        raise TypeError(f"choose takes integer indices, not {indices.dtype}")
+    indices = fit_positions(indices.astype("int64"), length_of(options, 0), mode)
     rank = max(indices.ndim, options.ndim - 1)
     first = expand_dims(options, range(1, 2 + rank - options.ndim))
     return first[(with_rank(indices, rank), *(positions(first, axis)[0] for axis in range(1, rank + 1)))]

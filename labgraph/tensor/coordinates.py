@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from labgraph.graph.nodes import Variable
-from labgraph.tensor.arithmetic import clip
+from labgraph.tensor.checks import require
 from labgraph.tensor.creation import arange, zeros_like
-from labgraph.tensor.indexing import set_subtensor, take, take_along_axis
+from labgraph.tensor.indexing import fit_positions, set_subtensor, take_along_axis
 from labgraph.tensor.inputs import Value, as_variable
 from labgraph.tensor.joins import unstack
 from labgraph.tensor.lengths import INDEX, as_lengths, product
-from labgraph.tensor.logic import switch
 from labgraph.tensor.promotion import convert, convert_for
-from labgraph.tensor.shapes import along, broadcast_arrays, broadcast_to, positions, with_rank
+from labgraph.tensor.shapes import along, broadcast_arrays, positions, with_rank
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,13 @@ class Grid:
 mgrid, ogrid = Grid(sparse=False), Grid(sparse=True)
 
 
-def _within(indices: Value, length: Variable) -> Variable:
-    """Integers unchanged, and an IndexError unless they are from 0 up to the length."""
+def _within(indices: Value, length: Variable, mode: str = "raise") -> Variable:
+    """Integers fitted to a length, and an IndexError unless they are then from 0 up to it."""
     indices = as_variable(indices)
     if indices.type.is_float:
         raise TypeError(f"positions must be integers, not {indices.dtype}")
-    indices = convert(indices, INDEX)
-    return indices + take(broadcast_to(0, [length]), switch(indices < 0, length, indices), 0)
+    indices = fit_positions(convert(indices, INDEX), length, mode)
+    return require(indices, (indices >= 0) & (indices < length), "a position is out of range", IndexError)
 
 
 def _is_row_major(order: str) -> bool:
@@ -66,14 +65,11 @@ def ravel_multi_index(
     multi_index: Sequence[Value] | Variable, dims: Value, mode: str = "raise", order: str = "C"
 ) -> Variable:
     """Coordinates as positions in the flattened tensor. `mode` may be "raise", "wrap" or "clip"."""
-    fits = {"raise": _within, "wrap": lambda i, n: i % n, "clip": lambda i, n: clip(i, 0, n - 1)}
-    if mode not in fits:
-        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
     coordinates = unstack(multi_index) if isinstance(multi_index, Variable) else list(multi_index)
     axes = list(zip(coordinates, as_lengths(dims, len(coordinates)), strict=True))
     flat = as_variable(0)
     for coordinate, length in axes if _is_row_major(order) else axes[::-1]:
-        flat = flat * length + fits[mode](as_variable(coordinate), length)
+        flat = flat * length + _within(coordinate, length, mode)
     return flat
 
 

@@ -81,7 +81,9 @@ def arange(start: Value, stop: Value = None, step: Value = 1, dtype: Any = None)
         count = span if step.known == 1 else -(-span // step)
     from_length = count.owner is not None and count.owner.op.label == "length"
     values = positions_for_step(count if from_length else maximum(count, 0), step)
-    if start.type.is_float or step.known != 1:
+    if start.type.is_float and span is not stop:
+        values = values * (start + step - start)  # NumPy's step is the distance between its first two values.
+    elif start.type.is_float or step.known != 1:
         values = values * step
     return _optionally_in(values if span is stop else values + start, dtype)
 

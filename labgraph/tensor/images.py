@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import Any
 
 from labgraph.graph.errors import GraphError
@@ -22,12 +23,14 @@ def upsample_linear(x: Value, ratio: Any = 2, axes: Axes = (-2, -1)) -> Variable
     """`x` made `ratio` times as long on each of the axes, by linear interpolation.
 
     Element i lands at `i * ratio + (ratio - 1) // 2`, and the edges are repeated beyond the outermost ones.
+    A `Fraction` upsamples by its numerator, and keeps one element in every `denominator`.
     """
     x = as_float(x)
     chosen = normalize_axes(axes, x)
     for axis, factor in zip(chosen, per_axis(ratio, len(chosen), "ratio"), strict=True):
         length = length_of(x, axis)
-        place = (arange(length * factor) - (factor - 1) // 2) / factor
+        factor, step = factor.as_integer_ratio() if isinstance(factor, Fraction) else (factor, 1)
+        place = (arange(0, length * factor, step) - (factor - 1) // 2) / factor
         below = convert(floor(place), INDEX)
         first, second = (take(x, clip(below + offset, 0, length - 1), axis) for offset in (0, 1))
         fraction = along(place - below, axis, x.ndim)

@@ -157,6 +157,7 @@ def _is_mask(part: Any) -> bool:
 
 def _as_part(part: Any) -> Any:
     """One part of a key as None, an ellipsis, an integer, a slice or a variable."""
+    part = getattr(part, "as_index", part)  # The Theano layer has variables that hold a slice.
     if part is None or part is ...:
         return part
     if isinstance(part, slice):
@@ -298,14 +299,15 @@ def inc_subtensor(part: Variable, value: Value) -> Variable:
 def take(x: Value, indices: Value, axis: int | None = None, mode: str = "raise") -> Variable:
     """The elements at these positions along an axis. `mode` may be "raise", "wrap" or "clip"."""
     x, axis = flat_or_along(x, axis)
-    indices = _as_part(indices)
-    if mode == "wrap":
-        indices = convert(indices, INDEX) % length_of(x, axis)
-    elif mode == "clip":
-        indices = clip(convert(indices, INDEX), 0, length_of(x, axis) - 1)
-    elif mode != "raise":
+    indices = fit_positions(convert(_as_part(indices), INDEX), length_of(x, axis), mode)
+    return getitem(x, tuple(on_axis(x, axis, indices)))
+
+
+def fit_positions(indices: Variable, length: Variable, mode: str) -> Variable:
+    """Positions brought within a length by NumPy's mode "wrap" or "clip". "raise" leaves them as they are."""
+    if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    return getitem(x, tuple(on_axis(x, axis, convert(indices, INDEX))))
+    return indices % length if mode == "wrap" else clip(indices, 0, length - 1) if mode == "clip" else indices
 
 
 def take_along_axis(x: Value, indices: Value, axis: int | None = -1) -> Variable:

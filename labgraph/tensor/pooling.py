@@ -22,22 +22,23 @@ from labgraph.tensor.slicing import take_block
 from labgraph.tensor.windows import (
     OverlapAdd,
     Steps,
-    Windows,
+    are_fixed,
     as_steps,
     as_widths,
     margins_for,
     padded_shape,
     per_axis,
+    sliding_windows,
     window_counts,
 )
 
 
 @dataclass(frozen=True)
 class Pooling:
-    """The size and spacing of windows over the last axes."""
+    """The size and spacing of windows over the last axes, as integers or as symbolic scalars."""
 
-    sizes: Steps
-    strides: Steps
+    sizes: tuple[Value, ...]
+    strides: tuple[Value, ...]
 
     @property
     def axes(self) -> range:
@@ -49,9 +50,11 @@ class Pooling:
 
     def windows(self, x: Variable, margins: Sequence[Variable], fill: Value = 0) -> Variable:
         """The windows of `x` once it is padded."""
-        return Windows(self.strides, self.dilations)(
-            pad_with(x, as_widths(margins), fill), *as_lengths(self.sizes)
-        )
+        return sliding_windows(pad_with(x, as_widths(margins), fill), self.sizes, self.strides)
+
+    def largest(self, x: Variable, *margins: Variable) -> Variable:
+        """The largest element of each window."""
+        return reductions.max(self.windows(x, margins, reductions.dtype_limits(x.type.dtype)[0]), self.axes)
 
     def inside(self, x: Variable, margins: Sequence[Variable]) -> Variable:
         """Which elements of each window are no padding."""
@@ -74,8 +77,7 @@ class MaxPool(Pooling, Composite):
         return node.inputs[1:]
 
     def expand(self, *inputs: Variable) -> Variable:
-        x, *margins = inputs
-        return reductions.max(self.windows(x, margins, reductions.dtype_limits(x.type.dtype)[0]), self.axes)
+        return self.largest(*inputs)
 
     def pull(self, node: Node, g: Variable, position: int) -> Variable:
         # The padding here is zero under a mask, and not -inf, which would trip a guard.
@@ -100,14 +102,20 @@ def _pads(margins: Sequence[Variable]) -> bool:
     return any(margin.known != 0 for margin in margins)
 
 
-def _prepared(rank: int, x: Variable, size: Any, stride: Any, padding: Any) -> tuple[MaxPool, list[Variable]]:
+def _prepared(rank: int, x: Variable, size: Any, stride: Any, padding: Any) -> tuple[Pooling, list[Variable]]:
     if x.ndim < rank:
         raise GraphError(f"cannot pool {describe(x)} over {rank} axes")
-    sizes = as_steps(size, rank, "size")
-    op = MaxPool(sizes, sizes if stride is None else as_steps(stride, rank, "stride"))
-    spans = as_lengths([size - 1 for size in sizes])
+    sizes, strides = (
+        per_axis(size, rank, "size"),
+        per_axis(size if stride is None else stride, rank, "stride"),
+    )
+    if are_fixed(sizes + strides):
+        op: Pooling = MaxPool(as_steps(sizes, rank, "size"), as_steps(strides, rank, "stride"))
+    else:
+        op = Pooling(tuple(as_lengths(sizes)), tuple(as_lengths(strides)))
+    spans = as_lengths([size - 1 for size in op.sizes])
     margins = margins_for(padding, lengths_of(x, op.axes), spans, op.strides)
-    if any((margin.known or 0) >= size for margin, size in zip(margins, sizes * 2, strict=True)):
+    if any((margin > span).known for margin, span in zip(margins, spans * 2, strict=True) if margin.known):
         raise ValueError(f"padding {padding} must be less than the window's size {size}")
     return op, margins
 
@@ -119,7 +127,7 @@ def max_pooling(rank: int) -> Callable[..., Variable]:
         """The largest element of each window over the last axes. `stride` defaults to `size`."""
         x = as_variable(x)
         op, margins = _prepared(rank, x, size, stride, padding)
-        return op(x, *margins)
+        return op(x, *margins) if isinstance(op, MaxPool) else op.largest(x, *margins)
 
     pool.__name__ = pool.__qualname__ = f"max_pool{rank}d"
     return pool

@@ -93,12 +93,12 @@ class RandomStreams:
 
     def seed(self, seed: int | None = None) -> None:
         """Start every draw, made or yet to be made, afresh from a seed (None takes one from the system)."""
-        self._entropy = np.random.SeedSequence(seed).entropy
+        self.entropy = np.random.SeedSequence(seed).entropy
         for number, state in enumerate(self.states):
             state.set_value(self._initial_state(number))
 
     def _initial_state(self, number: int) -> Any:
-        (key,) = np.random.SeedSequence(self._entropy, spawn_key=(number,)).generate_state(1, np.uint64)
+        (key,) = np.random.SeedSequence(self.entropy, spawn_key=(number,)).generate_state(1, np.uint64)
         return np.array([key, 0], "uint64")
 
     def _draw(

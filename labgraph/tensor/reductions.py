@@ -10,7 +10,6 @@ import numpy as np
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import FLOATS, UNSIGNED, Array, TensorType
-from labgraph.tensor.creation import ones_like
 from labgraph.tensor.indexing import flip
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.lengths import (
@@ -25,6 +24,7 @@ from labgraph.tensor.lengths import (
 )
 from labgraph.tensor.logic import equal, isnan, not_equal, switch
 from labgraph.tensor.promotion import Precision, SingleResult, convert, convert_for, typed
+from labgraph.tensor.recurrence import Recurrence, advanced, delayed
 from labgraph.tensor.shapes import (
     Reshape,
     broadcast_like,
@@ -34,7 +34,6 @@ from labgraph.tensor.shapes import (
     moveaxis,
     positions,
 )
-from labgraph.tensor.slicing import on_axis, slice_axis, write_block
 
 _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -113,13 +112,8 @@ def merge_axes(x: Variable, axes: tuple[int, ...]) -> Variable:
 
 def _product_of_others(x: Variable, axes: tuple[int, ...]) -> Variable:
     """For each element, the product of the others. Dividing the whole product by it would fail at zero."""
-
-    def before(line: Variable) -> Variable:
-        earlier = slice_axis(cumprod(line, -1), -1, None, -1)
-        return write_block(ones_like(line), on_axis(line, -1, slice(1, None)), earlier)
-
     line = merge_axes(x, axes)
-    others = before(line) * flip(before(flip(line, -1)), -1)
+    others = delayed(cumprod(line, -1), -1, 1) * advanced(flip(cumprod(flip(line, -1), -1), -1), -1, 1)
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     return moveaxis(Reshape()(others, *lengths_of(x, [*kept, *axes])), range(len(kept), x.ndim), axes)
 
@@ -142,21 +136,11 @@ class Cumulative(SingleResult):
         return _UFUNCS[self.kind].accumulate(values[0], self.axis, values[0].dtype)
 
     def pull(self, node: Node, g: Variable, position: int) -> Variable:
-        def from_here_on(terms: Variable) -> Variable:
-            return flip(cumsum(flip(terms, self.axis), self.axis), self.axis)
-
+        axis = self.axis
         if self.kind == "sum":
-            return from_here_on(g)
-        (x,), (y,) = node.inputs, node.outputs
-        is_zero = equal(x, 0)
-        result = from_here_on(g * y) / switch(is_zero, 1, x)
-        # A zero cannot be divided out, so the products are made again without it. From the third zero of
-        # a line on, two zero factors remain, so the gradient and its own derivative are zero either way.
-        number = cumsum(is_zero, self.axis)
-        for ordinal in (1, 2):
-            chosen = is_zero & equal(number, ordinal)
-            result = switch(chosen, from_here_on(g * cumprod(switch(chosen, 1, x), self.axis)), result)
-        return result
+            return flip(cumsum(flip(g, axis), axis), axis)
+        # Dividing each product by one of its factors would fail at a zero, and wherever it underflows.
+        return delayed(node.outputs[0], axis, 1) * Recurrence(axis)(advanced(node.inputs[0], axis, 0), g)
 
 
 @dataclass(frozen=True)

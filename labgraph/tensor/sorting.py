@@ -1,4 +1,4 @@
-"""Sorting and searching, which run as library calls, and what is built on them."""
+"""Sorting and searching, which are library calls outside a loop, and what is built on them."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array, TensorType
 from labgraph.tensor import reductions
 from labgraph.tensor.arithmetic import ceil, floor
-from labgraph.tensor.creation import ones_like
-from labgraph.tensor.indexing import flip, set_subtensor, take_along_axis
+from labgraph.tensor.creation import full_like, ones
+from labgraph.tensor.indexing import flatnonzero, flip, set_subtensor, take, take_along_axis
 from labgraph.tensor.inputs import Value, as_variable, describe
-from labgraph.tensor.lengths import INDEX, Axes, length_of, normalize_axes
+from labgraph.tensor.lengths import INDEX, Axes, length_of, normalize_axes, shape
 from labgraph.tensor.logic import equal, isnan, not_equal, switch
 from labgraph.tensor.promotion import SingleResult, as_float, convert, convert_for, promote
 from labgraph.tensor.shapes import expand_dims, flat_or_along, moveaxis
@@ -122,19 +122,44 @@ def searchsorted(
     return SearchSorted(side)(x, values)
 
 
-def unique(x: Value) -> Variable:
-    """The distinct elements of `x`, sorted. Finding them ends a native region."""
+def unique(x: Value, axis: int | None = None) -> Variable:
+    """The distinct elements of `x`, or slices along an axis, sorted. Finding them ends a native region."""
+    if axis is not None:
+        return unique_all(x, axis)[0]
     ranked = sort(x, None)
-    is_new = not_equal(ranked[1:], ranked[:-1]) & ~isnan(ranked[:-1])
-    return ranked[set_subtensor(ones_like(ranked, "bool")[1:], is_new)]
+    return ranked[_starts_of_runs(ranked[:, None])]
 
 
-def unique_all(x: Value) -> tuple[Variable, Variable, Variable, Variable]:
-    """`unique(x)`, where in the flattened `x` each first occurs, which of them each element is, counts."""
-    flat, values = as_variable(x).flatten(), unique(x)
-    order = argsort(flat)
-    starts, ends = (searchsorted(flat[order], values, side) for side in ("left", "right"))
-    return values, order[starts], searchsorted(values, x), ends - starts
+def _starts_of_runs(rows: Variable) -> Variable:
+    """Which rows differ from the one before. NaN counts as equal to itself."""
+    differ = not_equal(rows[1:], rows[:-1]) & ~(isnan(rows[1:]) & isnan(rows[:-1]))
+    return set_subtensor(ones(length_of(rows, 0), "bool")[1:], reductions.any(differ, 1))
+
+
+@dataclass(frozen=True)
+class RowOrder(SingleResult):
+    """The positions that sort the rows of a matrix by their first column, then their second, and so on."""
+
+    library: ClassVar[bool] = True
+
+    def infer(self, *inputs: Variable) -> TensorType:
+        return TensorType("int64", inputs[0].type.shape[:1])
+
+    def perform(self, *values: Array) -> Array:
+        return np.lexsort([np.arange(len(values[0])), *values[0].T[::-1]])
+
+
+def unique_all(x: Value, axis: int | None = None) -> tuple[Variable, Variable, Variable, Variable]:
+    """`unique(x, axis)`, where each first occurs, which of them each element or slice is, and counts."""
+    source, along = flat_or_along(x, axis)
+    rows = moveaxis(source, along, 0)[..., None].flatten(2)
+    order = argsort(source) if source.ndim == 1 else RowOrder()(rows)
+    is_new = _starts_of_runs(rows[order])
+    groups, starts = reductions.cumsum(is_new) - 1, flatnonzero(is_new)
+    inverse = set_subtensor(order[order], groups)
+    counts = set_subtensor(full_like(starts, order.size)[:-1], starts[1:]) - starts
+    first = order[starts]
+    return take(source, first, along), first, inverse.reshape(shape(x)) if axis is None else inverse, counts
 
 
 def percentile(x: Value, q: Value, axis: Axes = None, keepdims: bool = False) -> Variable:

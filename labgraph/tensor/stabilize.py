@@ -28,7 +28,9 @@ _DEEPEST_JOIN = 3
 def _only_moves(node: Node) -> bool:
     if isinstance(node.op, Cast):
         return node.inputs[0].type.is_float and node.outputs[0].type.is_float
-    return getattr(node.op, "only_moves", isinstance(node.op, _VIEWS) or node.op == Elementwise("positive"))
+    if getattr(node.op, "only_moves", False) or getattr(node.op, "stops_gradient", False):
+        return True
+    return isinstance(node.op, _VIEWS) or node.op == Elementwise("positive")
 
 
 def split_views(x: Variable) -> tuple[Variable, Callable[[Variable], Variable]]:

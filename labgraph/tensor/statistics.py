@@ -9,6 +9,7 @@ from typing import Any
 from labgraph.graph.nodes import Variable
 from labgraph.tensor import reductions
 from labgraph.tensor.arithmetic import maximum, sqrt, square
+from labgraph.tensor.checks import require
 from labgraph.tensor.creation import zeros
 from labgraph.tensor.indexing import inc_subtensor
 from labgraph.tensor.inputs import Value, as_variable
@@ -167,5 +168,5 @@ def bincount(x: Value, weights: Value = None, minlength: Value = 0) -> Variable:
     x = x.astype("int64")
     length = maximum(Reduce("max", (0,), may_be_empty=True)(x) + 1, minlength, 0)
     weights = as_variable(1) if weights is None else as_float(weights)
-    # A negative value is sent out of range, so that it is an error and does not count from the end.
-    return inc_subtensor(zeros(length, weights.dtype)[switch(x < 0, length, x)], weights)
+    places = require(x, x >= 0, "bincount cannot count a negative value")
+    return inc_subtensor(zeros(length, weights.dtype)[places], weights)

@@ -107,10 +107,16 @@ def as_widths(margins: Sequence[Variable]) -> list[tuple[Variable, Variable]]:
 
 def per_axis(value: Any, rank: int, subject: str) -> list[Any]:
     """A value for each axis, from one for all or a sequence."""
-    values = items_of(value) or [value] * rank
+    is_open_vector = isinstance(value, Variable) and value.type.shape == (None,)
+    values = as_lengths(value, rank) if is_open_vector else items_of(value) or [value] * rank
     if len(values) != rank:
         raise ValueError(f"{subject} must be one value or {rank} of them, not {value}")
     return values
+
+
+def are_fixed(values: Sequence[Value]) -> bool:
+    """Whether some integers are all known when the graph is built."""
+    return all(not isinstance(value, Variable) or value.known is not None for value in values)
 
 
 def as_steps(value: Any, rank: int, subject: str) -> Steps:
@@ -144,7 +150,7 @@ def _margins(padding: Any, length: Variable, span: Variable, stride: int) -> Seq
     if not isinstance(padding, str):
         return per_axis(padding, 2, "the padding of an axis")
     if padding == "same":
-        total = span if stride == 1 else maximum(span - (length - 1) % stride, 0)
+        total = span if isinstance(stride, int) and stride == 1 else maximum(span - (length - 1) % stride, 0)
         return total // 2, total - total // 2
     if padding == "half":
         return [(span + 1) // 2] * 2
@@ -157,10 +163,15 @@ def _margins(padding: Any, length: Variable, span: Variable, stride: int) -> Seq
 
 
 def sliding_windows(x: Value, size: Any, stride: Any = 1, dilation: Any = 1) -> Variable:
-    """Every window of `size` over the last axes of `x`, with shape (*leading, *positions, *size)."""
+    """Every window of `size` over the last axes of `x`, with shape (*leading, *positions, *size).
+
+    The sizes and the strides may be symbolic.
+    """
     x, sizes = as_variable(x), as_lengths(size)
     if not 0 < len(sizes) <= x.ndim:
         raise ValueError(f"{describe(x)} has no windows of {len(sizes)} axes")
-    return Windows(as_steps(stride, len(sizes), "stride"), as_steps(dilation, len(sizes), "dilation"))(
-        x, *sizes
-    )
+    strides, dilations = per_axis(stride, len(sizes), "stride"), as_steps(dilation, len(sizes), "dilation")
+    if are_fixed(strides):
+        return Windows(as_steps(strides, len(sizes), "stride"), dilations)(x, *sizes)
+    every = Windows((1,) * len(sizes), dilations)(x, *sizes)
+    return every[(..., *(slice(None, None, step) for step in strides), *[slice(None)] * len(sizes))]

@@ -1,5 +1,7 @@
 """Coordinates, special functions, images and matrix functions, against NumPy and SciPy."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -16,6 +18,10 @@ LABELS, ORDER = np.array([3, 1, 3, 0, 1, 3]), np.array([2, 0, 3, 1])
 IMAGES, KERNEL = rng.normal(size=(2, 2, 4, 4)), rng.normal(size=(3, 2, 2, 2))
 
 
+def reference(y):
+    return lg.function([], y, mode="reference")()
+
+
 def cases():
     x, definite = lg.shared(A), A @ A.T + np.eye(4)
     yield from zip(T.unravel_index(LABELS, (2, 3), "F"), np.unravel_index(LABELS, (2, 3), "F"), strict=True)
@@ -29,6 +35,28 @@ def cases():
     yield T.searchsorted(x[0], x[1], sorter=np.argsort(A[0])), np.searchsorted(np.sort(A[0]), A[1])
     yield x[[slice(1, None), 0]], A[1:, 0]
     yield T.nonzero_values(LABELS), LABELS[LABELS > 0]
+    for axis in (0, 1):
+        repeated = np.array([[2, 1, 2], [0, 5, 0], [2, 1, 2], [2, 0, 2]])
+        yield from zip(T.unique_all(repeated, axis), np.unique(repeated, True, True, True, axis), strict=True)
+    for mode in ("wrap", "clip"):
+        yield T.choose(ORDER * 2 - 1, x, mode=mode), np.choose(ORDER * 2 - 1, A, mode=mode)
+    yield from zip(T.linalg.eig(definite * POSITIVE), np.linalg.eig(definite * POSITIVE), strict=True)
+    yield T.linalg.eig([[0, 1], [-1, 0]])[0], [np.nan, np.nan]
+    yield T.linalg.lstsq(np.ones((2, 2)), [2, 2], -1)[0], [1, 1]
+    spectrum = np.fft.rfftn(A[:, :3])
+    yield T.rfft(x[:, :3], 2), np.stack([spectrum.real, spectrum.imag], -1)
+    yield T.irfft(T.rfft(x[:, :3], 2), 2, odd=True), A[:, :3]
+    edges = np.array([-np.inf, -1, -0.0, 0, 0.3, 7, np.inf, np.nan])
+    for exponent in (1.5, -0.5, -1.5):
+        with np.errstate(all="ignore"):
+            yield lg.shared(edges) ** exponent, np.power(edges, exponent)
+    size, stride = lg.shared(np.array([3, 2])), lg.shared(2)
+    for pool in (T.max_pool2d, T.mean_pool2d):
+        yield pool(IMAGES, size, stride, 1), reference(pool(IMAGES, (3, 2), 2, 1))
+    yield (
+        T.upsample_linear(POSITIVE, Fraction(3, 2), 0),
+        np.interp(range(0, 12, 2), range(1, 12, 3), POSITIVE),
+    )
     yield T.bartlett(6), np.bartlett(6)
     yield T.sum(np.float32([2**24, 1, 1]), acc_dtype="float64"), np.float32(2**24 + 2)
     yield T.j1(x), scipy.special.j1(A)
@@ -71,6 +99,12 @@ def test_values(backend):
     "build",
     [
         T.linalg.expm,
+        lambda x: T.linalg.eig(x + np.diag([0, 10, 20, 30]))[0],
+        lambda x: T.linalg.eig(x + np.diag([0, 10, 20, 30]))[1] ** 2,
+        lambda x: T.rfft(x, 2),
+        lambda x: T.rfft(x[:, :3]),
+        lambda x: T.irfft(x.reshape(2, 4, 2), 2),
+        lambda x: T.irfft(x.reshape(2, 4, 2), odd=True),
         T.j0,
         T.i1,
         T.upsample_linear,
@@ -87,6 +121,32 @@ def test_a_flat_position_out_of_range_is_an_error(index, backend):
     position = T.lvector()
     with pytest.raises(IndexError):
         lg.function([position], T.unravel_index(position, (2, 3)), **backend)([index])
+
+
+def test_a_requirement_raises_its_own_error(backend):
+    x = T.dvector()
+    roots = T.sqrt(T.require(x, x > 0, "x must be positive"))
+    steps = lg.map(lambda item: T.require(item, item < 10, "too large", AssertionError), x)[0]
+    f = lg.function([x], [lg.grad(roots.sum(), x), steps], **backend)
+    assert [result.tolist() for result in f([4, 1])] == [[0.25, 0.5], [4, 1]]
+    with pytest.raises(ValueError, match="x must be positive"):
+        f([4, -1])
+    with pytest.raises(AssertionError, match="too large"):
+        f([4, 11])
+
+
+def test_a_range_of_floats_has_the_very_values_of_numpy():
+    bounds = T.dscalars(3)
+    f = lg.function(bounds, T.arange(*bounds))
+    assert f(0.2, 5.3, 1.1).tolist() == np.arange(0.2, 5.3, 1.1).tolist()
+
+
+def test_eval_names_what_it_lacks():
+    x, w = T.vector("x"), lg.shared(1.0, "w")
+    with pytest.raises(lg.GraphError, match=r"\.eval\(\{x: value\}\)"):
+        (x * w).eval()
+    with pytest.raises(lg.GraphError, match="set_value"):
+        (x * w).eval({x: [1], w: 2})
 
 
 def test_gathering_from_a_constant_or_a_range(backend):

@@ -57,20 +57,34 @@ def test_ties_share_evenly(backend):
     assert_allclose(gradients(backend, costs, x, [7.0, 7, 2, 7]), [*wanted, [1] * 4])
 
 
-def test_products_with_zeros_to_second_order(backend):
+def test_products_with_zeros_to_third_order(backend):
     data = np.array([2.0, 3, 5, 7]) * np.array(list(itertools.product([0, 1], repeat=4)))
     x = T.dmatrix()
     firsts = [lg.grad(cost.sum(), x) for cost in (x.prod(1), x.cumprod(1))]
     seconds = [lg.grad((first * [1, 10, 100, 1000]).sum(), x) for first in firsts]
-    results = lg.function([x], firsts + seconds, **backend)(data)
+    thirds = [lg.grad((second * [1, 10, 100, 1000]).sum(), x) for second in seconds]
+    results = lg.function([x], firsts + seconds + thirds, **backend)(data)
 
     def slopes(function):
         # Both costs are linear in each element, so a difference of one is exact.
         return lambda a: np.stack([function(a + step) - function(a) for step in np.eye(4)], 1)
 
     exact = [slopes(lambda a: a.prod(1)), slopes(lambda a: a.cumprod(1).sum(1))]
-    exact += [slopes(lambda a, first=first: first(a) @ [1, 10, 100, 1000]) for first in exact]
+    for _ in range(2):
+        exact += [slopes(lambda a, lower=lower: lower(a) @ [1, 10, 100, 1000]) for lower in exact[-2:]]
     assert_allclose(results, [function(data) for function in exact], atol=1e-9)
+
+
+def test_the_gradient_of_a_running_product_survives_its_underflow():
+    x = T.dvector()
+    assert lg.grad(x.cumprod()[1], x).eval({x: [1e-200, 1e-200]}).tolist() == [1e-200, 1e-200]
+
+
+def test_a_logarithm_is_stable_through_stop_gradient():
+    x = T.dvector()
+    frozen = T.log(lg.stop_gradient(T.softmax(x)))
+    value, slope = lg.function([x], [frozen, lg.grad((frozen * x).sum(), x)], mode="reference")([0, 1000])
+    assert value.tolist() == slope.tolist() == [-1000, 0]
 
 
 def test_a_discarded_branch_adds_nothing_to_any_order(backend):

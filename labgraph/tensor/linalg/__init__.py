@@ -18,7 +18,7 @@ from labgraph.tensor.creation import identity_like
 from labgraph.tensor.diagonals import diagonal, tril, triu
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.lengths import Axes, as_integer, lengths_of, normalize_axes
-from labgraph.tensor.linalg.decompositions import QR, SVD, Eigh
+from labgraph.tensor.linalg.decompositions import QR, SVD, Eig, Eigh
 from labgraph.tensor.linalg.determinants import Determinant
 from labgraph.tensor.linalg.functions import expm, generalized_eigvalsh, lstsq, tensorinv, tensorsolve
 from labgraph.tensor.linalg.primitives import Cholesky, SignLogDet, Solve, SolveTriangular, inverse, order_of
@@ -36,6 +36,7 @@ __all__ = [
     "cholesky",
     "cross",
     "det",
+    "eig",
     "eigh",
     "eigvalsh",
     "expm",
@@ -70,7 +71,7 @@ class SlogdetResult(NamedTuple):
 
 
 class EighResult(NamedTuple):
-    """What `eigh` returns."""
+    """What `eig` and `eigh` return."""
 
     eigenvalues: Variable
     eigenvectors: Variable
@@ -133,6 +134,11 @@ def slogdet(a: Value) -> SlogdetResult:
 def det(a: Value) -> Variable:
     """The determinant."""
     return Determinant()(as_float(a))
+
+
+def eig(a: Value) -> EighResult:
+    """The eigenvalues and the eigenvectors (columns) of a square matrix. A number that is complex is NaN."""
+    return EighResult(*Node(Eig(), [as_float(a)]).outputs)
 
 
 def eigh(a: Value, UPLO: str = "L") -> EighResult:
@@ -226,10 +232,3 @@ def norm(x: Value, ord: Any = None, axis: Axes = None, keepdims: bool = False) -
         lines = reductions.sum(abs(matrices), -2 if ord in (1, -1) else -1)
     result = (reductions.sum if ord == "nuc" else reductions.max if ord > 0 else reductions.min)(lines, -1)
     return expand_dims(result, axes) if keepdims else result
-
-
-def eig(a: Value) -> Any:
-    """Not supported: labgraph has no complex numbers."""
-    raise NotImplementedError(
-        "eig needs complex numbers: use T.linalg.eigh, or wrap np.linalg.eig with lg.as_op"
-    )

@@ -17,6 +17,7 @@ from labgraph.tensor.inputs import describe
 from labgraph.tensor.joins import concatenate
 from labgraph.tensor.lengths import length_of
 from labgraph.tensor.linalg.primitives import (
+    Solve,
     SolveTriangular,
     lower_with_half_diagonal,
     or_nan,
@@ -64,8 +65,8 @@ def _over_gaps(x: Variable, values: Variable) -> Variable:
 
 
 @dataclass(frozen=True)
-class Eigh(_Decomposition):
-    """The ascending eigenvalues and the eigenvectors of a symmetric matrix, given its lower triangle."""
+class Eig(_Decomposition):
+    """The eigenvalues and the eigenvectors of a square matrix, or NaN where those are complex."""
 
     def infer(self, *inputs: Variable) -> list[TensorType]:
         order_of(inputs[0], self.label)
@@ -76,17 +77,37 @@ class Eigh(_Decomposition):
 
     def decompose(self, a: Array) -> Any:
         require_square(a)
+        return [np.where(result.imag == 0, result.real, np.nan) for result in np.linalg.eig(a)]
+
+    def vjp(self, node: Node, cotangents: Cotangents, wanted: Sequence[bool]) -> Cotangents:
+        (values, vectors), (for_values, for_vectors) = node.outputs, cotangents
+        if for_vectors is not None:
+            # The vectors keep their unit length, so the part of a cotangent along its vector does nothing.
+            for_vectors = for_vectors - vectors * (vectors * for_vectors).sum(-2, keepdims=True)
+        return [Solve()(vectors.mT, _in_eigenbasis(values, vectors, for_values, for_vectors) @ vectors.mT)]
+
+
+def _in_eigenbasis(
+    values: Variable, vectors: Variable, for_values: Variable | None, for_vectors: Variable | None
+) -> Variable:
+    inner = diag_embed(zeros_like(values) if for_values is None else for_values)
+    return inner if for_vectors is None else inner + _over_gaps(vectors.mT @ for_vectors, values)
+
+
+@dataclass(frozen=True)
+class Eigh(Eig):
+    """The ascending eigenvalues and the eigenvectors of a symmetric matrix, given its lower triangle."""
+
+    def decompose(self, a: Array) -> Any:
+        require_square(a)
         return np.linalg.eigh(a)
 
     def perform(self, *values: Array) -> list[Array]:
         return super().perform(np.tril(values[0]))
 
     def vjp(self, node: Node, cotangents: Cotangents, wanted: Sequence[bool]) -> Cotangents:
-        (values, vectors), (for_values, for_vectors) = node.outputs, cotangents
-        inner = diag_embed(zeros_like(values) if for_values is None else for_values)
-        if for_vectors is not None:
-            inner = inner + _over_gaps(vectors.mT @ for_vectors, values)
-        full = vectors @ inner @ vectors.mT
+        values, vectors = node.outputs
+        full = vectors @ _in_eigenbasis(values, vectors, *cotangents) @ vectors.mT
         return [lower_with_half_diagonal(full + full.mT)]
 
 

@@ -16,6 +16,7 @@ from labgraph.tensor.inputs import Value
 from labgraph.tensor.joins import concatenate
 from labgraph.tensor.lengths import length_of, lengths_of, product
 from labgraph.tensor.linalg.primitives import order_of
+from labgraph.tensor.logic import switch
 from labgraph.tensor.promotion import SingleResult, as_float, promote_to_float
 from labgraph.tensor.shapes import moveaxis
 
@@ -52,6 +53,9 @@ def expm(a: Value) -> Variable:
 def lstsq(a: Value, b: Value, rcond: Value = None) -> tuple[Variable, Variable, Variable, Variable]:
     """The shortest least-squares solution of `a @ x = b`, its squared residuals, a's rank and spectrum."""
     a, b = promote_to_float(a, b)
+    if rcond is not None:  # As in LAPACK, one that is out of range stands for the machine's precision.
+        rcond = as_float(rcond)
+        rcond = switch((rcond > 0) & (rcond < 1), rcond, float(np.finfo(a.dtype).eps))
     solution = linalg.pinv(a, rcond) @ b
     residuals = ((b - a @ solution) ** 2).sum(0 if b.ndim == 1 else -2)
     return solution, residuals, linalg.matrix_rank(a, rcond), linalg.svdvals(a)

@@ -9,16 +9,29 @@ from typing import Any
 import labgraph.tensor as T
 from labgraph.autodiff import grad
 from labgraph.graph.nodes import Variable
+from labgraph.tensor.convolution import Convolution
 from labgraph.tensor.inputs import Value
 from labgraph.tensor.lengths import as_lengths
-from labgraph.tensor.windows import margins_for, per_axis
+from labgraph.theano.bases import StandIn
+from labgraph.theano.convolution_shapes import (
+    assert_shape,
+    get_conv_gradinputs_shape,
+    get_conv_gradweights_shape,
+    get_conv_output_shape,
+)
+from labgraph.theano.operation import name_classes, operation_class
+from labgraph.theano.variables import upcast
 
 _FORWARD = {1: T.conv1d, 2: T.conv2d, 3: T.conv3d}
 _TRANSPOSED = {1: T.conv_transpose1d, 2: T.conv_transpose2d, 3: T.conv_transpose3d}
 
 
+def _has_role(role: str) -> Any:
+    return staticmethod(lambda op: isinstance(op, Convolution) and op.result == role)
+
+
 @dataclass(frozen=True)
-class AbstractConv:
+class AbstractConv(metaclass=StandIn):
     """A convolution's settings. Calling it convolves images with filters, over as many axes as they have."""
 
     imshp: Any = None
@@ -29,6 +42,13 @@ class AbstractConv:
     filter_dilation: Any = 1
     num_groups: int = 1
     unshared: bool = False
+
+    includes = _has_role("output")
+
+    def __post_init__(self) -> None:
+        for shape in (self.imshp, self.kshp):
+            if isinstance(shape, Variable):
+                raise ValueError("imshp and kshp must be tuples of integers and None, not symbolic")
 
     def _options(self) -> tuple[Any, ...]:
         return self.subsample, self.border_mode, self.filter_dilation, self.num_groups
@@ -42,10 +62,20 @@ class AbstractConv:
         if rank not in _FORWARD:
             raise TypeError(f"a convolution takes images of 3 to 5 axes, not {rank + 2}")
         convolve = T.local_conv2d if self.unshared else _FORWARD[rank]
+        input, filters = assert_shape(input, self.imshp), assert_shape(filters, self.kshp)
         return convolve(input, self._kernel(filters, rank), *self._options())
 
     def __call__(self, *operands: Value) -> Variable:
         return self.convolve(*operands)
+
+    def _lengths(self, given: Sequence[Value], infer: Any, first: Variable, output: Variable) -> Any:
+        """The spatial lengths of a gradient: those given, or else the only ones that fit."""
+        if given and given[0] is not None:
+            return as_lengths(given[0], output.ndim - 2)
+        shape = infer(first.shape, output.shape, self.border_mode, self.subsample, self.filter_dilation)
+        if any(length is None for length in shape):
+            raise ValueError("with these settings the gradient's shape must be given")
+        return as_lengths(shape[2 - output.ndim :])
 
     def get_output_shape(self, image_shape: Sequence[Any], kernel_shape: Sequence[Any]) -> tuple[Any, ...]:
         """The shape of the result."""
@@ -62,10 +92,13 @@ def _adjoint(result: Variable, operand: Variable, cotangent: Variable) -> Variab
 class AbstractConv_gradInputs(AbstractConv):
     """`op(filters, output, spatial_lengths)` is the gradient of the images."""
 
+    includes = _has_role("image")
+
     def __call__(self, *operands: Value) -> Variable:
         filters, output = map(T.as_variable, operands[:2])
         rank = output.ndim - 2
-        lengths = as_lengths(operands[2], rank)
+        filters = assert_shape(filters, self.kshp)
+        lengths = self._lengths(operands[2:], get_conv_gradinputs_shape, filters, output)
         if not self.unshared:
             return _TRANSPOSED[rank](
                 output, self._kernel(filters, rank), *self._options(), output_size=lengths
@@ -77,6 +110,8 @@ class AbstractConv_gradInputs(AbstractConv):
 class AbstractConv_gradWeights(AbstractConv):
     """`op(images, output, spatial_lengths)` is the gradient of the filters."""
 
+    includes = _has_role("kernel")
+
     def __call__(self, *operands: Value) -> Variable:
         images, output = map(T.as_variable, operands[:2])
         leading = [
@@ -84,10 +119,31 @@ class AbstractConv_gradWeights(AbstractConv):
             *(output.shape[2:] if self.unshared else ()),
             images.shape[1] // self.num_groups,
         ]
-        filters = T.zeros(
-            [*leading, *as_lengths(operands[2], output.ndim - 2)], T.add(images.sum(), output.sum()).dtype
-        )
+        sizes = self._lengths(operands[2:], get_conv_gradweights_shape, images, output)
+        filters = T.zeros([*leading, *sizes], upcast(images.dtype, output.dtype))
         return _adjoint(self.convolve(images, filters), filters, output)
+
+
+def _correlating(base: type[AbstractConv]) -> Any:
+    """The same class, for filters that are not flipped, with the settings of `CorrMM`."""
+
+    def initialise(
+        self: AbstractConv,
+        border_mode: Any = "valid",
+        subsample: Any = 1,
+        filter_dilation: Any = 1,
+        num_groups: int = 1,
+        unshared: bool = False,
+        openmp: Any = None,
+    ) -> None:
+        base.__init__(self, None, None, border_mode, subsample, False, filter_dilation, num_groups, unshared)
+
+    return StandIn("", (base,), {"__init__": initialise, "includes": base.includes})
+
+
+CorrMM, CorrMM_gradInputs, CorrMM_gradWeights = map(
+    _correlating, (AbstractConv, AbstractConv_gradInputs, AbstractConv_gradWeights)
+)
 
 
 def conv2d(
@@ -107,9 +163,41 @@ def conv2d(
     """Convolve images (batch, in, rows, columns) with filters (out, in, rows, columns)."""
     if "imshp_logical" in hints or "kshp_logical" in hints:
         raise ValueError("logical shapes are not supported: use filter_dilation or conv2d_transpose")
-    return convolve(
-        input, filters, None, None, border_mode, subsample, filter_flip, filter_dilation, num_groups, unshared
+    shapes = image_shape if input_shape is None else input_shape, filter_shape
+    settings = border_mode, subsample, filter_flip, filter_dilation, num_groups, unshared
+    return convolve(input, filters, *shapes, *settings)
+
+
+def checked_conv2d(
+    input: Value,
+    filters: Value,
+    image_shape: Any = None,
+    filter_shape: Any = None,
+    *options: Any,
+    **hints: Any,
+) -> Variable:
+    """The older `conv.conv2d`, for which the shapes that are given must be right."""
+    x, w = (
+        operand if shape is None else T.specify_shape(operand, list(shape))
+        for operand, shape in ((input, image_shape), (filters, filter_shape))
     )
+    return conv2d(x, w, None, None, *options, **hints)
+
+
+def _old_convolution(x: Value, w: Value, dx: int, dy: int, output_mode: str) -> Variable:
+    return conv2d(x, w, border_mode=output_mode, subsample=(dx, dy))
+
+
+ConvOp = operation_class(
+    _old_convolution,
+    Convolution,
+    **dict.fromkeys(["imshp", "kshp", "nkern", "bsize"]),
+    dx=1,
+    dy=1,
+    output_mode="valid",
+    **dict.fromkeys(["unroll_batch", "unroll_kern", "unroll_patch", "verbose", "version", "openmp"]),
+)
+name_classes(globals())
 
 
 def convolve(
@@ -121,7 +209,11 @@ def convolve(
     **keywords: Any,
 ) -> Variable:
     """Convolve over one to three axes, with the settings of `AbstractConv`. The shapes are only hints."""
-    return AbstractConv(None, None, *options, **keywords)(input, filters)
+    return AbstractConv(_hint(input_shape), _hint(filter_shape), *options, **keywords)(input, filters)
+
+
+def _hint(shape: Any) -> Any:
+    return None if shape is None or isinstance(shape, Variable) else tuple(shape)
 
 
 def grad_wrt_inputs(
@@ -133,7 +225,8 @@ def grad_wrt_inputs(
     **keywords: Any,
 ) -> Variable:
     """The gradient of a convolution for images of that shape."""
-    return AbstractConv_gradInputs(None, None, *options, **keywords)(filters, output_grad, input_shape[2:])
+    op = AbstractConv_gradInputs(None, _hint(filter_shape), *options, **keywords)
+    return op(filters, output_grad, input_shape[2:])
 
 
 def grad_wrt_weights(
@@ -146,7 +239,9 @@ def grad_wrt_weights(
 ) -> Variable:
     """The gradient of a convolution for filters of that shape."""
     lengths = filter_shape[2 - T.ndim(input) :]
-    return AbstractConv_gradWeights(None, None, *options, **keywords)(input, output_grad, lengths)
+    return AbstractConv_gradWeights(_hint(input_shape), None, *options, **keywords)(
+        input, output_grad, lengths
+    )
 
 
 def conv2d_transpose(
@@ -216,54 +311,3 @@ def time_major_conv3d(
     """`conv3d2d.conv3d`, whose operands have time before channels."""
     x, w = (T.swapaxes(operand, 1, 2) for operand in (signals, filters))
     return T.swapaxes(convolve(x, w, None, None, border_mode), 1, 2)
-
-
-def get_conv_shape_1axis(
-    image_shape: Any, kernel_shape: Any, border_mode: Any, subsample: int, dilation: int = 1
-) -> Any:
-    """The length of a convolution along one axis, or None if that is unknown."""
-    if any(given is None for given in (image_shape, kernel_shape, border_mode, subsample, dilation)):
-        return None
-    length, size = as_lengths([image_shape, kernel_shape])
-    span = (size - 1) * dilation
-    before, after = margins_for([border_mode], [length], [span], (subsample,))
-    count = (length + before + after - span - 1) // subsample + 1
-    return count if count.known is None else count.known
-
-
-def get_conv_output_shape(
-    image_shape: Any, kernel_shape: Any, border_mode: Any, subsample: Any, filter_dilation: Any = None
-) -> tuple[Any, ...]:
-    """The shape of a convolution, with None for each length that is unknown."""
-    rank = len(tuple(image_shape)) - 2
-    modes = (
-        [border_mode] * rank if isinstance(border_mode, str) else per_axis(border_mode, rank, "border_mode")
-    )
-    steps = per_axis(subsample, rank, "subsample"), per_axis(filter_dilation or 1, rank, "filter_dilation")
-    lengths = map(get_conv_shape_1axis, image_shape[2:], kernel_shape[-rank:], modes, *steps)
-    return image_shape[0], kernel_shape[0], *lengths
-
-
-def bilinear_kernel_1D(ratio: Value, normalize: bool = True) -> Variable:
-    """The triangle with which `bilinear_upsampling` weighs neighbours."""
-    triangle = ratio - abs(T.arange(1 - ratio, ratio, dtype="floatX"))
-    return triangle / ratio if normalize else triangle
-
-
-def bilinear_kernel_2D(ratio: Any, normalize: bool = True) -> Variable:
-    """The outer product of two of `bilinear_kernel_1D`."""
-    return T.outer(*(bilinear_kernel_1D(factor, normalize) for factor in per_axis(ratio, 2, "ratio")))
-
-
-def bilinear_upsampling(
-    input: Value,
-    ratio: Value = None,
-    frac_ratio: Any = None,
-    batch_size: Any = None,
-    num_input_channels: Any = None,
-    use_1D_kernel: bool = True,
-) -> Variable:
-    """Images made `ratio` times as high and wide."""
-    if ratio is None or frac_ratio is not None:
-        raise NotImplementedError("labgraph does not provide frac_ratio: pass a whole ratio")
-    return T.upsample_linear(input, ratio)

@@ -1,8 +1,7 @@
-"""`theano.tensor.nlinalg` and `slinalg`. Where a matrix does not allow an operation, the result is NaN."""
+"""`theano.tensor.nlinalg`, `slinalg`, `blas` and `fft`. A matrix for which an operation fails gives NaN."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import labgraph.tensor as T
@@ -18,6 +17,12 @@ def matrix_dot(*matrices: Value) -> Variable:
 
 def norm(x: Value, ord: Any) -> Variable:
     """NumPy's norms of a vector or a matrix, with "inf" and "-inf" as text."""
+    if T.ndim(x) not in (1, 2):
+        raise (NotImplementedError if T.ndim(x) else ValueError)(
+            "norm takes a vector or a matrix: use x.norm()"
+        )
+    if T.ndim(x) == 1 and ord == "fro":
+        raise ValueError("a vector has no Frobenius norm: use ord=2")
     return linalg.norm(x, float(ord) if ord in ("inf", "-inf") else ord)
 
 
@@ -33,21 +38,46 @@ def eigvalsh(a: Value, b: Value = None, lower: bool = True) -> Variable:
     )
 
 
-@dataclass(frozen=True)
-class Solve:
-    """Solves `a @ x = b`, reading only one triangle of a matrix that is declared triangular."""
-
-    A_structure: str = "general"
-    lower: bool = False
-    overwrite_A: bool = False
-    overwrite_b: bool = False
-
-    def __call__(self, a: Value, b: Value) -> Variable:
-        if self.A_structure.endswith("_triangular"):
-            return linalg.solve_triangular(a, b, lower=self.A_structure == "lower_triangular")
-        return linalg.solve(a, b)
+def solve(a: Value, b: Value, A_structure: str = "general") -> Variable:
+    """The `x` for which `a @ x` is `b`. Only one triangle is read of a matrix that is declared triangular."""
+    if A_structure.endswith("_triangular"):
+        return linalg.solve_triangular(a, b, lower=A_structure == "lower_triangular")
+    return linalg.solve(a, b)
 
 
-solve, solve_lower_triangular, solve_upper_triangular = map(
-    Solve, ("general", "lower_triangular", "upper_triangular")
-)
+def alloc_diag(x: Value) -> Variable:
+    """The matrix that has a vector on its diagonal."""
+    if T.ndim(x) != 1:
+        raise TypeError(f"alloc_diag takes a vector, not {T.ndim(x)} axes")
+    return T.diag(x)
+
+
+def gemm(z: Value, a: Value, x: Value, y: Value, b: Value) -> Variable:
+    """`b * z + a * dot(x, y)`, for two matrices or for a matrix and a vector."""
+    return T.multiply(b, z) + a * T.dot(x, y)
+
+
+def ger(A: Value, alpha: Value, x: Value, y: Value) -> Variable:
+    """`A + alpha * outer(x, y)`."""
+    return A + alpha * T.outer(x, y)
+
+
+def _scale(x: Variable, norm: str | None) -> Variable:
+    """What a transform is divided by, so that it keeps the norm if asked."""
+    if norm not in (None, "ortho", "no_norm"):
+        raise ValueError(f"norm must be None, 'ortho' or 'no_norm', not {norm!r}")
+    return T.sqrt(x.shape[1:].prod()) if norm == "ortho" else T.as_variable(1)
+
+
+def rfft(inp: Value, norm: str | None = None) -> Variable:
+    """The Fourier transform over all axes but the first, with its two parts on a new last axis."""
+    x = T.as_variable(inp)
+    return T.rfft(x, x.ndim - 1) / _scale(x, norm)
+
+
+def irfft(inp: Value, norm: str | None = None, is_odd: bool = False) -> Variable:
+    """The inverse of `rfft`."""
+    if is_odd not in (True, False):
+        raise ValueError(f"is_odd must be True or False, not {is_odd!r}")
+    x = T.irfft(inp, T.ndim(inp) - 2, is_odd)
+    return x * (x.shape[1:].prod() if norm == "no_norm" else _scale(x, norm))

@@ -1,22 +1,25 @@
-"""`theano.tensor.nnet`: the losses and batch normalisation, with Theano's arguments."""
+"""`theano.tensor.nnet`: the activations and losses, with Theano's arguments."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import Any
 
 import labgraph.tensor as T
 from labgraph.autodiff import grad
 from labgraph.graph.nodes import Variable
-from labgraph.tensor import nnet
-from labgraph.tensor.inputs import Value, describe
-from labgraph.tensor.lengths import normalize_axes
+from labgraph.tensor import nnet, sparse
+from labgraph.tensor.inputs import Value
 from labgraph.theano.tensors import respelled
 
 categorical_crossentropy = respelled(
     nnet.categorical_crossentropy, {"coding_dist": "output", "true_dist": "target"}
 )
 sigmoid_binary_crossentropy = respelled(nnet.sigmoid_binary_crossentropy, {"output": "logits"})
+confusion_matrix = respelled(nnet.confusion_matrix, {"pred": "predicted"})
+
+
+def relu(x: Value, alpha: Value = 0) -> Variable:
+    """`x` where it is positive, else `alpha * x`. As in Theano, the slope at 0 is the mean of the two."""
+    positive = T.maximum(x, 0)
+    return positive if isinstance(alpha, int | float) and alpha == 0 else positive + alpha * T.minimum(x, 0)
 
 
 def softmax(c: Value) -> Variable:
@@ -42,13 +45,25 @@ def softmax_grad(dy: Value, sm: Value) -> Variable:
 
 def crossentropy_softmax_1hot_with_bias_dx(dy: Value, sm: Variable, y_idx: Value) -> Variable:
     """The gradient of the logits, from that of each row's cross-entropy, the softmax and the labels."""
-    return T.shape_padright(dy) * (sm - T.one_hot(y_idx, sm.shape[1], sm.dtype))
+    return T.shape_padright(dy) * (sm - T.one_hot(_labels(y_idx, sm), sm.shape[1], sm.dtype))
+
+
+def _labels(labels: Value, x: Variable) -> Variable:
+    """Labels for the rows of `x`. These operations do not count negative ones from the end."""
+    labels = T.cast(labels, "int64")
+    return T.require(labels, (labels >= 0) & (labels < x.shape[1]), "a label is out of range")
+
+
+def crossentropy_categorical_1hot_grad(g_y: Value, coding_dist: Value, true_one_of_n: Value) -> Variable:
+    """The gradient of some distributions, from that of their cross-entropies against labels."""
+    x = T.copy(coding_dist)
+    return grad(None, x, known_grads={nnet.categorical_crossentropy(x, true_one_of_n): g_y})
 
 
 def crossentropy_softmax_argmax_1hot_with_bias(x: Value, b: Value, y_idx: Value) -> list[Variable]:
     """The cross-entropy of `softmax(x + b)` against labels, that softmax, and each row's likeliest label."""
     logits = T.add(x, b)
-    return [nnet.softmax_crossentropy(logits, y_idx), softmax(logits), T.argmax(logits, 1)]
+    return [nnet.softmax_crossentropy(logits, _labels(y_idx, logits)), softmax(logits), T.argmax(logits, 1)]
 
 
 def crossentropy_softmax_1hot_with_bias(x: Value, b: Value, y_idx: Value) -> list[Variable]:
@@ -77,12 +92,22 @@ def prepend_scalar_to_each_row(value: Value, matrix: Variable) -> Variable:
     return T.pad(matrix, ((0, 0), (1, 0)), constant_values=value)
 
 
-def Prepend_scalar_constant_to_each_row(val: Value = 0) -> Any:
-    """A function that adds this first column to a matrix."""
-    return lambda matrix: prepend_scalar_to_each_row(val, matrix)
+def sparse_block_gemv(o: Value, W: Value, h: Value, inputIdx: Value, outputIdx: Value) -> Variable:
+    """`o` plus the chosen blocks of the product of `h` and `W`."""
+    return o + sparse.block_dot(W, h, inputIdx, outputIdx)
 
 
-prepend_0_to_each_row, prepend_1_to_each_row = map(Prepend_scalar_constant_to_each_row, (0, 1))
+def sparse_block_outer(o: Value, x: Value, y: Value, xIdx: Value, yIdx: Value, alpha: Value = 1) -> Variable:
+    """`o` plus the outer products of blocks: the gradient of `sparse_block_gemv` for its weights."""
+    weights = T.copy(o)
+    return o + alpha * grad(None, weights, known_grads={sparse.block_dot(weights, x, xIdx, yIdx): y})
+
+
+def sparse_block_dot(W: Value, h: Value, inputIdx: Value, b: Value, outputIdx: Value) -> Variable:
+    """The chosen blocks of `h @ W + b`, for a batch or for one row."""
+    if T.ndim(h) == 2:
+        h, inputIdx, outputIdx = map(T.shape_padleft, (h, inputIdx, outputIdx))
+    return sparse_block_gemv(T.take(b, outputIdx, 0), W, h, inputIdx, outputIdx)
 
 
 def h_softmax(
@@ -100,79 +125,3 @@ def h_softmax(
     """The two-level softmax over `n_outputs`, or with `target` only those labels' probabilities."""
     probabilities = nnet.hierarchical_softmax(x, W1, b1, W2, b2, target)
     return probabilities[:, :n_outputs] if target is None else probabilities
-
-
-def batch_normalization(
-    inputs: Value, gamma: Value, beta: Value, mean: Value, std: Value, mode: str = "low_mem"
-) -> Variable:
-    """`(inputs - mean) * gamma / std + beta`."""
-    return T.subtract(inputs, mean) * T.divide(gamma, std) + beta
-
-
-def _aligned(x: Variable, axes: Any, parameters: Sequence[Value]) -> tuple[tuple[int, ...], list[Variable]]:
-    """The axes that are normalised over, and the parameters with a length of 1 on each of them."""
-    named = {"per-activation": (0,), "spatial": (0, *range(2, x.ndim))}
-    if isinstance(axes, str) and axes not in named:
-        raise ValueError(f"axes must be 'per-activation', 'spatial' or a tuple, not {axes!r}")
-    chosen = tuple(sorted(normalize_axes(named[axes] if isinstance(axes, str) else tuple(axes), x)))
-    variables = list(map(T.as_variable, parameters))
-    for parameter in variables:
-        if parameter.ndim not in (x.ndim, x.ndim - len(chosen)):
-            raise ValueError(f"{describe(parameter)} does not fit {describe(x)} normalised over {chosen}")
-    return chosen, [p if p.ndim == x.ndim else T.expand_dims(p, chosen) for p in variables]
-
-
-def batch_normalization_train(
-    inputs: Value,
-    gamma: Value,
-    beta: Value,
-    axes: Any = "per-activation",
-    epsilon: Value = 1e-4,
-    running_average_factor: Value = 0.1,
-    running_mean: Value = None,
-    running_var: Value = None,
-) -> tuple[Variable, ...]:
-    """The normalised inputs, their mean and inverse deviation, and the next running mean and variance."""
-    if (running_mean is None) != (running_var is None):
-        raise ValueError("running_mean and running_var go together: pass both or neither")
-    x, running = T.as_variable(inputs), [] if running_mean is None else [running_mean, running_var]
-    chosen, (scale, shift, *running) = _aligned(x, axes, [gamma, beta, *running])
-    mean, variance = nnet.moments(x, chosen)
-    count, rate = T.size(x, chosen), running_average_factor
-    unbiased = variance * (count / (count - 1))
-    statistics = [mean, 1 / T.sqrt(variance + epsilon)]
-    statistics += [old * (1 - rate) + new * rate for old, new in zip(running, (mean, unbiased), strict=False)]
-    if T.ndim(gamma) != x.ndim:
-        statistics = [T.squeeze(statistic, chosen) for statistic in statistics]
-    return nnet.batch_norm(x, mean, variance, scale, shift, epsilon), *statistics
-
-
-def batch_normalization_grad(
-    x: Variable,
-    dy: Value,
-    scale: Variable,
-    x_mean: Value,
-    x_invstd: Value,
-    epsilon: Value = 1e-4,
-    *,
-    axes: Any,
-) -> list[Variable]:
-    """The gradients of the inputs, the scale and the shift. The statistics are computed again."""
-    operands = [x.copy(), scale.copy(), T.zeros_like(scale)]
-    normalised = batch_normalization_train(operands[0], operands[1], operands[2], axes, epsilon)[0]
-    return list(grad(None, operands, known_grads={normalised: dy}))
-
-
-def batch_normalization_test(
-    inputs: Value,
-    gamma: Value,
-    beta: Value,
-    mean: Value,
-    var: Value,
-    axes: Any = "per-activation",
-    epsilon: Value = 1e-4,
-) -> Variable:
-    """The inputs normalised by a given mean and variance."""
-    x = T.as_variable(inputs)
-    mean, var, gamma, beta = _aligned(x, axes, [mean, var, gamma, beta])[1]
-    return nnet.batch_norm(x, mean, var, gamma, beta, epsilon)

@@ -1,74 +1,87 @@
-"""`theano.tensor.signal.pool` and `nnet.neighbours`."""
+"""`theano.tensor.signal.pool`."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import labgraph.tensor as T
-from labgraph.autodiff import grad
+from labgraph.autodiff import grad, jvp
 from labgraph.graph.nodes import Variable
 from labgraph.tensor.inputs import Value
 from labgraph.tensor.lengths import as_lengths, lengths_of, product
-from labgraph.tensor.pooling import max_pooling, mean_pooling
-from labgraph.tensor.windows import as_steps
+from labgraph.tensor.pooling import MaxPool, max_pooling, mean_pooling
+from labgraph.tensor.windows import per_axis
+from labgraph.theano.operation import name_classes, operation_class
+from labgraph.theano.variables import extract_constant
 
 _MODES = ("max", "sum", "average_inc_pad", "average_exc_pad")
 
 
-def _overhang(length: Variable, size: int, stride: int) -> Variable:
-    """How far the last window reaches past the end, when the border is not ignored."""
-    last_start = (length - 1) // stride if stride >= size else T.maximum(-((size - length) // stride), 0)
-    return T.maximum(last_start * stride + size - length, 0)
+def _count(length: Variable, size: Variable, stride: Variable, ignore_border: bool) -> Variable:
+    """The number of windows. Unless `ignore_border`, the last may be incomplete."""
+    if ignore_border:
+        return T.maximum((length - size) // stride + 1, 0)
+    return T.minimum((length - 1) // stride, T.maximum(-((size - length) // stride), 0)) + 1
 
 
-@dataclass(frozen=True)
-class Pool:
-    """Pooling over the last `ndim` axes. Unless `ignore_border`, a last window may be incomplete."""
-
-    ignore_border: bool = False
-    mode: str = "max"
-    ndim: int = 2
-    openmp: Any = None
-
-    def __call__(self, x: Value, ws: Any, stride: Any = None, pad: Any = None) -> Variable:
-        x = T.as_variable(x)
-        if self.mode not in _MODES:
-            raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {self.mode!r}")
-        if x.ndim < self.ndim:
-            raise NotImplementedError(f"cannot pool {x.ndim} axes over {self.ndim}")
-        sizes = as_steps(ws, self.ndim, "ws")
-        strides = sizes if stride is None else as_steps(stride, self.ndim, "stride")
-        padding: Any = 0 if pad is None else pad
-        if not self.ignore_border:
-            if any(width.known != 0 for width in as_lengths(padding)):
-                raise NotImplementedError("padding needs ignore_border=True")
-            axes = zip(lengths_of(x, range(-self.ndim, 0)), sizes, strides, strict=True)
-            padding = [(0, _overhang(*axis)) for axis in axes]
-        if self.mode == "max":
-            return max_pooling(self.ndim)(x, sizes, strides, padding)
-        counts_padding = self.mode == "sum" or (self.mode == "average_inc_pad" and self.ignore_border)
-        mean = mean_pooling(self.ndim)(x, sizes, strides, padding, counts_padding)
-        return mean * math.prod(sizes) if self.mode == "sum" else mean
-
-    @staticmethod
-    def out_shape(
-        imgshape: Sequence[Any],
-        ws: Any = None,
-        ignore_border: bool = False,
-        stride: Any = None,
-        pad: Any = None,
-        ndim: int = 2,
-        **older: Any,
-    ) -> list[Any]:
-        """The shape of the result for images of that shape."""
-        pooled = _pool(ndim)(T.zeros(list(imgshape)[-ndim:]), ws, ignore_border, stride, pad, **older)
-        return [*imgshape[:-ndim], *(n if n.known is None else n.known for n in lengths_of(pooled))]
+def _per_axis(ws: Any, stride: Any, pad: Any, ndim: int) -> list[list[Variable]]:
+    given = {"ws": ws, "stride": ws if stride is None else stride, "pad": 0 if pad is None else pad}
+    return [as_lengths(per_axis(value, ndim, name)) for name, value in given.items()]
 
 
-def _pool(rank: int) -> Any:
+def _pool(
+    x: Value, ws: Any, stride: Any = None, pad: Any = None, *, ignore_border: bool, mode: str, ndim: int
+) -> Variable:
+    """Pooling over the last `ndim` axes."""
+    x, mode = T.as_variable(x), mode.removesuffix("_deterministic")
+    if mode not in _MODES:
+        raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
+    if x.ndim < ndim:
+        raise NotImplementedError(f"cannot pool {x.ndim} axes over {ndim}")
+    sizes, strides, widths = _per_axis(ws, stride, pad, ndim)
+    padding: list[Any] = list(widths)
+    if not ignore_border:
+        if any(width.known for width in widths):
+            raise NotImplementedError("padding needs ignore_border=True")
+        if any(width.known is None for width in widths):
+            x = T.require(x, T.equal(widths, 0), "padding needs ignore_border=True")
+        padding = [
+            (0, T.maximum((_count(length, size, step, False) - 1) * step + size - length, 0))
+            for length, size, step in zip(lengths_of(x, range(-ndim, 0)), sizes, strides, strict=True)
+        ]
+    if mode == "max":
+        return max_pooling(ndim)(x, sizes, strides, padding)
+    counts_padding = mode == "sum" or (mode == "average_inc_pad" and ignore_border)
+    mean = mean_pooling(ndim)(x, sizes, strides, padding, counts_padding)
+    return mean * product(sizes) if mode == "sum" else mean
+
+
+def _newest(ws: Any, stride: Any, pad: Any, ds: Any = None, st: Any = None, padding: Any = None) -> list[Any]:
+    """`ds`, `st` and `padding` are older names of `ws`, `stride` and `pad`."""
+    if (ws is None) == (ds is None):
+        raise ValueError("pooling needs the size of its windows once, as ws")
+    return [new if old is None else old for new, old in ((ws, ds), (stride, st), (pad, padding))]
+
+
+def _out_shape(
+    imgshape: Sequence[Any],
+    ws: Any = None,
+    ignore_border: bool = False,
+    stride: Any = None,
+    pad: Any = None,
+    ndim: int = 2,
+    **older: Any,
+) -> list[Any]:
+    """The shape of the result for images of that shape."""
+    lengths = list(imgshape)
+    ws, stride, pad = _newest(ws, stride, pad, **older)
+    axes = zip(lengths[-ndim:], *_per_axis(ws, stride, pad, ndim), strict=True)
+    counts = [_count(length + 2 * width, size, step, ignore_border) for length, size, step, width in axes]
+    return [*lengths[:-ndim], *map(extract_constant, counts)]
+
+
+def _pooling(rank: int) -> Callable[..., Variable]:
     def pool(
         input: Value,
         ws: Any = None,
@@ -80,47 +93,55 @@ def _pool(rank: int) -> Any:
         st: Any = None,
         padding: Any = None,
     ) -> Variable:
-        """Pool over the last axes. `ds`, `st` and `padding` are older names of `ws`, `stride` and `pad`."""
-        if (ws is None) == (ds is None):
-            raise ValueError("pooling needs the size of its windows once, as ws")
-        chosen = (new if old is None else old for new, old in ((ws, ds), (stride, st), (pad, padding)))
-        return Pool(bool(ignore_border), mode, rank)(input, *chosen)
+        """Pool over the last axes. Unless `ignore_border`, a last window may be incomplete."""
+        windows = _newest(ws, stride, pad, ds, st, padding)
+        return _pool(input, *windows, ignore_border=bool(ignore_border), mode=mode, ndim=rank)
 
     pool.__name__ = pool.__qualname__ = f"pool_{rank}d"
     return pool
 
 
-pool_2d, pool_3d = _pool(2), _pool(3)
+pool_2d, pool_3d = _pooling(2), _pooling(3)
+
+
+def _backward(x: Value, gz: Value, *windows: Any, ignore_border: bool, mode: str, ndim: int) -> Variable:
+    """The gradient of the images, from that of their pooling."""
+    images = T.copy(x)
+    pooled = _pool(images, *windows, ignore_border=ignore_border, mode=mode, ndim=ndim)
+    return grad(None, images, known_grads={pooled: gz})
+
+
+def _forward(x: Value, tangent: Value, *windows: Any, ignore_border: bool, mode: str, ndim: int) -> Any:
+    """How the pooling moves when the images move."""
+    images = T.copy(x)
+    return jvp(_pool(images, *windows, ignore_border=ignore_border, mode=mode, ndim=ndim), images, tangent)
 
 
 def max_pool_2d_same_size(input: Value, patch_size: Any) -> Variable:
-    """The images with zero in place of all but the largest element of each patch."""
+    """The images with zero in place of all but the largest elements of each patch."""
     x = T.as_variable(input)
     pooled = pool_2d(x, patch_size, True)
-    return grad(None, x, known_grads={pooled: pooled})
+    return T.switch(grad(None, x, known_grads={pooled: T.ones_like(pooled)}) > 0, x, 0)
 
 
-def images2neibs(ten4: Value, neib_shape: Any, neib_step: Any = None, mode: str = "valid") -> Variable:
-    """A row for each patch of each image. The steps must be known when the graph is built."""
-    x, sizes = T.as_variable(ten4), as_lengths(neib_shape, 2)
-    steps = as_steps(sizes if neib_step is None else as_lengths(neib_step, 2), 2, "neib_step")
-    widths = {
-        "valid": None,
-        "ignore_borders": None,
-        "half": [(size // 2,) * 2 for size in sizes],
-        "full": [(size - 1,) * 2 for size in sizes],
-        "wrap_centered": [(size // 2,) * 2 for size in sizes],
-    }
-    if mode not in widths:
-        raise NotImplementedError(f"mode must be one of {', '.join(widths)}, not {mode!r}")
-    if margins := widths[mode]:
-        x = T.pad(x, [(0, 0), (0, 0), *margins], "wrap" if mode == "wrap_centered" else "constant")
-    return T.sliding_windows(x, sizes, steps).reshape(-1, sizes[0] * sizes[1])
+_SETTINGS = {"ignore_border": False, "mode": "max", "ndim": 2, "openmp": None}
 
+Pool = operation_class(_pool, MaxPool, **_SETTINGS)
+Pool.out_shape = staticmethod(_out_shape)
+AveragePoolGrad = operation_class(_backward, **_SETTINGS | {"mode": "average_inc_pad"})
+MaxPoolRop = operation_class(_forward, **_SETTINGS)
+MaxPoolGrad = operation_class(
+    lambda x, maxout, *rest, ignore_border, ndim: AveragePoolGrad(ignore_border, "max", ndim)(x, *rest),
+    **{name: value for name, value in _SETTINGS.items() if name != "mode"},
+)
+DownsampleFactorMaxGradGrad = operation_class(
+    lambda x, maxout, *rest, ignore_border, ndim: MaxPoolRop(ignore_border, "max", ndim)(x, *rest),
+    **_SETTINGS,
+)
+# The form that Theano had up to 0.8, with the windows among the settings.
+DownsampleFactorMax = operation_class(
+    pool_2d, ds=None, ignore_border=False, st=None, padding=None, mode="max"
+)
+DownsampleFactorMax.out_shape = Pool.out_shape
 
-def neibs2images(neibs: Value, neib_shape: Any, original_shape: Any, mode: str = "valid") -> Variable:
-    """The images from which `images2neibs` took these patches side by side."""
-    lengths, patches = as_lengths(original_shape, 4), T.as_variable(neibs)
-    places = T.arange(product(lengths))
-    sources = images2neibs(places.reshape(lengths), neib_shape, mode=mode)
-    return T.set_subtensor(T.zeros_like(places, patches.dtype)[sources], patches).reshape(lengths)
+name_classes(globals())

@@ -10,6 +10,8 @@ from labgraph.tensor.inputs import Value
 from labgraph.tensor.lengths import as_lengths
 from labgraph.tensor.shapes import broadcast_lengths
 from labgraph.tensor.shared import Shared
+from labgraph.theano import storage
+from labgraph.theano.random_states import RandomState, passing_state
 
 # The standard deviation of a standard normal that is cut off at -2 and 2.
 _TRUNCATED_DEVIATION = 0.87962566103423978
@@ -19,6 +21,8 @@ def _size(size: Value, ndim: int | None, *parameters: Value) -> list[Variable] |
     """The lengths of a draw. Where one is -1, it is that of the parameters."""
     if size is None:
         return None
+    if isinstance(size, Variable) and size.type.shape == (None,) and ndim is not None:
+        size = T.specify_shape(size, [ndim])
     lengths = as_lengths(size, ndim)
     if ndim is not None and len(lengths) != ndim:
         raise ValueError(f"size has {len(lengths)} lengths, but ndim is {ndim}")
@@ -35,6 +39,8 @@ def _size(size: Value, ndim: int | None, *parameters: Value) -> list[Variable] |
 class RandomStreams:
     """`theano.tensor.shared_randomstreams.RandomStreams`."""
 
+    state_class: type[Shared] = RandomState
+
     def __init__(self, seed: Any = None, use_cuda: Any = None) -> None:
         self.core = T.RandomStreams(seed)
         self.default_instance_seed = seed
@@ -48,9 +54,16 @@ class RandomStreams:
         """Each random state with its next value. Functions apply these unasked."""
         return list(self.state_updates)
 
+    def __getitem__(self, item: Shared) -> Any:
+        return item.get_value()
+
+    def __setitem__(self, item: Shared, value: Any) -> None:
+        item.set_value(value)
+
     def _noted(self, draw: Variable) -> Variable:
         """The draw, with the attributes by which Theano names its state."""
         state = self.core.states[-1]
+        state.__class__ = self.state_class
         self.state_updates.append((state, state.default_update))
         vars(draw).update(rng=state, rstate=state, update=(state, state.default_update))
         return draw
@@ -63,6 +76,7 @@ class RandomStreams:
         ndim: Any = None,
         dtype: Any = None,
         nstreams: Any = None,
+        target: Any = None,
     ) -> Variable:
         """Uniform from `low` to `high`."""
         return self._noted(
@@ -78,6 +92,7 @@ class RandomStreams:
         dtype: Any = None,
         nstreams: Any = None,
         truncate: bool = False,
+        target: Any = None,
     ) -> Variable:
         """Normal, and with `truncate` no further than two deviations from the mean."""
         draw = self.core.truncated_normal if truncate else self.core.normal
@@ -91,6 +106,7 @@ class RandomStreams:
         ndim: Any = None,
         dtype: Any = None,
         nstreams: Any = None,
+        target: Any = None,
     ) -> Variable:
         """A truncated normal whose own standard deviation is `std`."""
         return self.normal(size, avg, std / _TRUNCATED_DEVIATION, ndim, dtype, truncate=True)
@@ -104,6 +120,7 @@ class RandomStreams:
         dtype: Any = "int64",
         nstreams: Any = None,
         prob: Value = None,
+        target: Any = None,
     ) -> Variable:
         """The number of successes in `n` trials."""
         p = p if prob is None else prob
@@ -126,7 +143,7 @@ class RandomStreams:
         dtype: Any = "int64",
     ) -> Variable:
         """Integers below `a`, or elements of `a`."""
-        p = None if isinstance(p, list | tuple) and not p else p
+        p = None if isinstance(p, int | list | tuple) and not p else p
         return self._noted(self.core.choice(a=a, size=_size(size, ndim), replace=replace, p=p).astype(dtype))
 
     def poisson(
@@ -150,6 +167,7 @@ class RandomStreams:
         ndim: Any = None,
         dtype: Any = "int64",
         nstreams: Any = None,
+        target: Any = None,
     ) -> Variable:
         """How often each position on the last axis of `pvals` comes up in `n` draws."""
         lengths = _size(size, ndim, n, T.as_variable(pvals)[..., 0])
@@ -164,8 +182,19 @@ class RandomStreams:
 class MRG_RandomStreams(RandomStreams):
     """`theano.sandbox.rng_mrg.MRG_RandomStreams`, whose `choice` draws for each row of `p`."""
 
+    state_class = storage.Shared
+
     def __init__(self, seed: Any = 12345, use_cuda: Any = None) -> None:
         super().__init__(seed)
+
+    @property
+    def rstate(self) -> Any:
+        """The seed of the draws that are yet to be made. Programs copy it to another stream."""
+        return self.core.entropy
+
+    @rstate.setter
+    def rstate(self, entropy: Any) -> None:
+        self.core.entropy = entropy
 
     def choice(
         self,
@@ -176,6 +205,7 @@ class MRG_RandomStreams(RandomStreams):
         ndim: Any = None,
         dtype: Any = "int64",
         nstreams: Any = None,
+        target: Any = None,
     ) -> Variable:
         """For each row of the matrix `p`, `size` of its positions, drawn in proportion to their weights."""
         if a is not None or p is None or T.ndim(p) != 2:
@@ -186,7 +216,8 @@ class MRG_RandomStreams(RandomStreams):
         if replace:
             picks = self.core.categorical(p=p, size=(size, p.shape[0])).T
         else:
-            picks = T.argsort(self.core.exponential(size=p.shape, dtype=p.dtype) / p)[:, T.arange(size)]
+            p = T.require(p, size <= p.shape[1], "cannot draw more than there are without replacement")
+            picks = T.argsort(self.core.exponential(size=p.shape, dtype=p.dtype) / p)[:, :size]
         return self._noted(picks.astype(dtype))
 
     def multinomial_wo_replacement(
@@ -197,6 +228,18 @@ class MRG_RandomStreams(RandomStreams):
         ndim: Any = None,
         dtype: Any = "int64",
         nstreams: Any = None,
+        target: Any = None,
     ) -> Variable:
         """`choice` without replacement."""
         return self.choice(n, replace=False, p=pvals, dtype=dtype)
+
+
+def guess_n_streams(size: Any, warn: bool = False) -> int:
+    """One: each element has a counter of its own, so `nstreams` changes nothing."""
+    return 1
+
+
+uniform, normal, binomial, random_integers, choice, poisson, permutation, multinomial = (
+    passing_state(RandomStreams, name)
+    for name in "uniform normal binomial random_integers choice poisson permutation multinomial".split()  # noqa: SIM905
+)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import labgraph.tensor as T
+from labgraph.control.ifelse import ifelse
 from labgraph.graph.nodes import Variable
 from labgraph.tensor import python_op
 from labgraph.tensor.inputs import Value
+from labgraph.tensor.lengths import normalize_axes
+from labgraph.theano.indexing import advanced_set_subtensor
 
 
 def respelled(function: Callable[..., Any], renamed: dict[str, str], *dropped: str) -> Callable[..., Any]:
@@ -30,18 +33,75 @@ var = respelled(T.var, {"input": "x"}, "corrected")
 std = respelled(T.std, {"input": "x"}, "corrected")
 zeros_like = respelled(T.zeros_like, {"model": "x"}, "opt")
 ones_like = respelled(T.ones_like, {"model": "x"}, "opt")
-concatenate = respelled(T.concatenate, {"tensor_list": "tensors"})
 reshape = respelled(T.reshape, {"newshape": "shape"})
 split = respelled(T.split, {"splits_size": "sections"})
 tri = respelled(T.tri, {"N": "n", "M": "m"})
 shape_padleft = respelled(T.shape_padleft, {"t": "x"})
 shape_padright = respelled(T.shape_padright, {"t": "x"})
-sort = respelled(T.sort, {"a": "x"}, "order")
-argsort = respelled(T.argsort, {"a": "x"}, "order")
+shape_padaxis = respelled(T.expand_dims, {"t": "x"})
+swapaxes = respelled(T.swapaxes, {"y": "x"})
+diag = respelled(T.diag, {"v": "x"})
+power = respelled(T.power, {"x": "base", "y": "exponent"})
+permute_row_elements = respelled(T.permute_row_elements, {"y": "permutation"})
+tril, triu = (respelled(function, {"m": "x"}) for function in (T.tril, T.triu))
+outer, batched_tensordot = (respelled(f, {"x": "a", "y": "b"}) for f in (T.outer, T.batched_tensordot))
+take, diagonal, ptp, nonzero, max_and_argmax = (
+    respelled(function, {"a": "x"}) for function in (T.take, T.diagonal, T.ptp, T.nonzero, T.max_and_argmax)
+)
 to_one_hot = respelled(T.one_hot, {"y": "indices", "nb_class": "depth"})
 unravel_index = respelled(T.unravel_index, {"dims": "shape"})
 fill_diagonal_offset = respelled(T.fill_diagonal, {"a": "x", "val": "value"})
 searchsorted = respelled(T.searchsorted, {"v": "values"})
+
+
+def _along(axis: Value, rank: int, build: Callable[[Any], Variable]) -> Variable:
+    """A result for an axis that may be symbolic. Only the one that is chosen is computed."""
+    if not isinstance(axis, Variable) or axis.known is not None:
+        return build(axis)
+    place = T.require(axis, (axis >= -rank) & (axis < rank), "an axis is out of range", IndexError) % rank
+    result = build(0)
+    for candidate in range(1, rank):
+        result = ifelse(T.equal(place, candidate), build(candidate), result)
+    return result
+
+
+def concatenate(tensor_list: Any, axis: Value = 0) -> Variable:
+    """Tensors laid end to end along an axis."""
+    rank = T.ndim(tensor_list[0]) if isinstance(axis, Variable) else 0
+    return _along(axis, rank, partial(T.concatenate, tensor_list))
+
+
+def join(axis: Value, *tensors_list: Value) -> Variable:
+    """`concatenate`, with the axis first."""
+    return T.as_variable(tensors_list[0]) if len(tensors_list) == 1 else concatenate(tensors_list, axis)
+
+
+def sort(a: Value, axis: Value = -1, kind: str = "quicksort", order: None = None) -> Variable:
+    """`a` sorted along an axis."""
+    return _along(axis, T.ndim(a), partial(T.sort, a))
+
+
+def argsort(a: Value, axis: Value = -1, kind: str = "quicksort", order: None = None) -> Variable:
+    """The positions that sort `a` along an axis."""
+    return _along(axis, T.ndim(a), partial(T.argsort, a))
+
+
+def clip(x: Value, min: Value, max: Value) -> Variable:
+    """`x` within bounds. Where those cross, what is below `min` becomes `min`, and not `max` as in NumPy."""
+    result = T.clip(x, min, max)
+    if min is None or max is None or T.less_equal(min, max).known:
+        return result
+    return T.switch(T.less(x, min), min, result)
+
+
+def choose(a: Value, choices: Value, out: None = None, mode: str = "raise") -> Variable:
+    """For each element, that of the choice which `a` names there."""
+    return T.choose(a, choices, mode=mode)
+
+
+def makeKeepDims(x: Value, y: Value, axis: Any) -> Variable:
+    """`y`, a reduction of `x`, with the reduced axes back at length 1."""
+    return T.expand_dims(y, normalize_axes(axis, T.ndim(x)))
 
 
 def mean(
@@ -92,39 +152,6 @@ def vertical_stack(*matrices: Value) -> Variable:
     return T.concatenate(matrices, 0)
 
 
-def set_subtensor(
-    x: Variable, y: Value, inplace: bool = False, tolerate_inplace_aliasing: bool = False
-) -> Variable:
-    """Given `source[index]`, a copy of the source with `y` there."""
-    return T.set_subtensor(x, y)
-
-
-def inc_subtensor(
-    x: Variable,
-    y: Value,
-    inplace: bool = False,
-    set_instead_of_inc: bool = False,
-    tolerate_inplace_aliasing: bool = False,
-) -> Variable:
-    """Given `source[index]`, a copy of the source with `y` added there."""
-    return (T.set_subtensor if set_instead_of_inc else T.inc_subtensor)(x, y)
-
-
-def advanced_subtensor(x: Value, *key: Any) -> Variable:
-    """`x[key]`."""
-    return T.getitem(x, key)
-
-
-def advanced_inc_subtensor(x: Value, y: Value, *key: Any) -> Variable:
-    """`x` with `y` added at `key`."""
-    return T.inc_subtensor(T.getitem(x, key), y)
-
-
-def advanced_set_subtensor(x: Value, y: Value, *key: Any) -> Variable:
-    """`x` with `y` at `key`."""
-    return T.set_subtensor(T.getitem(x, key), y)
-
-
 def fill_diagonal(a: Value, val: Value) -> Variable:
     """`a` with a value wherever all its indices are equal."""
     x = T.as_variable(a)
@@ -142,7 +169,18 @@ def second(a: Value, b: Value) -> Variable:
 
 def ceil_intdiv(a: Value, b: Value) -> Variable:
     """`a / b`, rounded up."""
-    return -(-T.as_variable(a) // b)
+    whole, rest = T.divmod(a, b)
+    return whole + T.not_equal(rest, 0)
+
+
+def gammau(k: Value, x: Value) -> Variable:
+    """The upper incomplete gamma function."""
+    return T.gammaincc(k, x) * T.gamma(k)
+
+
+def gammal(k: Value, x: Value) -> Variable:
+    """The lower incomplete gamma function."""
+    return T.gammainc(k, x) * T.gamma(k)
 
 
 def tri_gamma(x: Value) -> Variable:
@@ -170,6 +208,8 @@ def bincount(
     x: Value, weights: Value = None, minlength: Value = None, assert_nonneg: bool = False
 ) -> Variable:
     """How often each non-negative integer occurs in a vector, or the sum of its weights."""
+    if assert_nonneg:
+        x = T.require(x, T.greater_equal(x, 0), "bincount was given a negative value", AssertionError)
     return T.bincount(x, weights, 0 if minlength is None else minlength)
 
 
@@ -192,15 +232,6 @@ def topk(*arguments: Any, **keywords: Any) -> Variable:
 def argtopk(*arguments: Any, **keywords: Any) -> Variable:
     """The positions of `topk_and_argtopk`."""
     return topk_and_argtopk(*arguments, **keywords)[1]
-
-
-def get_canonical_form_slice(theslice: Any, length: Value) -> tuple[Any, Any]:
-    """An ascending slice within the length, and 1 or -1, the direction in which to read what it selects."""
-    if not isinstance(theslice, slice):
-        return T.arange(length)[theslice], 1
-    places, step = T.arange(length)[theslice], T.as_variable(1 if theslice.step is None else theslice.step)
-    first = T.minimum(places[:1].sum(), places[-1:].sum())
-    return slice(first, first + places.size * abs(step), abs(step)), T.sign(step)
 
 
 def as_op(itypes: Any, otypes: Any, infer_shape: Any = None) -> Any:

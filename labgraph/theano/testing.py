@@ -12,6 +12,7 @@ from labgraph.graph.nodes import Variable
 from labgraph.theano import differences
 from labgraph.theano.functions import function
 from labgraph.theano.modes import get_default_mode
+from labgraph.theano.variables import allclose
 
 _DEFAULT_SEED = 666
 
@@ -38,17 +39,6 @@ def verify_grad(op: Any, pt: Any, n_tests: int = 2, rng: Any = None, *options: A
 
 
 vars(verify_grad).update(vars(differences.verify_grad))
-
-
-def tolerances(a: Any, b: Any) -> tuple[float, float]:
-    """The absolute and the relative tolerance that suit two arrays' dtypes."""
-    return 1e-5 if any(getattr(x, "dtype", None) == "float32" for x in (a, b)) else 1e-8, 1e-5
-
-
-def allclose(a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
-    """Whether two arrays agree, by default to `tolerances`."""
-    absolute, relative = tolerances(a, b)
-    return np.allclose(a, b, relative if rtol is None else rtol, absolute if atol is None else atol)
 
 
 def assert_allclose(expected: Any, value: Any, rtol: float | None = None, atol: float | None = None) -> None:

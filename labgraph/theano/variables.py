@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from labgraph.graph import types
+from labgraph.graph.evaluate import evaluate
 from labgraph.graph.nodes import Constant, Node, Variable
+from labgraph.graph.traversal import leaves
 from labgraph.graph.types import Array
 from labgraph.tensor import inputs, shapes
 from labgraph.tensor.inputs import Value
 from labgraph.tensor.lengths import normalize_axes
 from labgraph.tensor.shared import Shared
+from labgraph.theano import bases
+from labgraph.theano.bases import OBJECT, StandIn
 
 float_dtypes = continuous_dtypes = list(types.FLOATS)
 int_dtypes, uint_dtypes = list(types.SIGNED), list(types.UNSIGNED)
@@ -22,46 +26,63 @@ discrete_dtypes = ["bool", *integer_dtypes]
 all_dtypes = list(types.DTYPES)
 complex_dtypes: list[str] = []
 NoneConst = None
+_DECLARED_ONLY = ("float16", "complex64", "complex128")
 
 
 class NotScalarConstantError(Exception):
     """The graph does not settle a variable's value."""
 
 
-class _TypeClass(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, types.TensorType)
-
-
-class TensorType(metaclass=_TypeClass):
+class TensorType(metaclass=StandIn):
     """Makes labgraph's type from a dtype and the axes that have length 1. Call that for an input."""
 
-    def __new__(  # type: ignore[misc]
-        cls, dtype: Any, broadcastable: Sequence[bool], name: str | None = None, sparse_grad: bool = False
-    ) -> types.TensorType:
-        return types.TensorType(inputs.dtype_name(dtype), ()).clone(broadcastable=broadcastable)
+    includes = staticmethod(lambda item: isinstance(item, types.TensorType) and item.dtype != OBJECT)
 
-    values_eq_approx = staticmethod(lambda a, b, rtol=1e-5, atol=1e-8: np.allclose(a, b, rtol, atol))
+    def __new__(
+        cls, dtype: Any = None, broadcastable: Sequence[bool] | None = None, *options: Any, **keywords: Any
+    ) -> Any:
+        if broadcastable is None:  # A pickle that Theano wrote fills in the two attributes.
+            return super().__new__(cls)
+        # Programs declare variables of these dtypes only to look at them. A function refuses one.
+        name = str(dtype) if str(dtype) in _DECLARED_ONLY else inputs.dtype_name(dtype)
+        return types.TensorType(name, ()).clone(broadcastable=broadcastable)
+
+    values_eq_approx = staticmethod(lambda *arguments, **keywords: values_eq_approx(*arguments, **keywords))
 
 
-class _VariableClass(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        if cls is not TensorVariable:
-            return super().__instancecheck__(instance)
-        return isinstance(instance, Variable) and not isinstance(instance, Constant | Shared)
+def values_eq_approx(
+    a: Array,
+    b: Array,
+    allow_remove_inf: bool = False,
+    allow_remove_nan: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> bool:
+    """Whether two arrays agree in shape, dtype and value, leaving aside an inf or a NaN of `a` if asked."""
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    absolute, relative = tolerances(a, b)
+    close = np.isclose(a, b, relative if rtol is None else rtol, absolute if atol is None else atol, True)
+    return bool(np.all(close | (allow_remove_inf & np.isinf(a)) | (allow_remove_nan & np.isnan(a))))
 
 
-class TensorVariable(Variable, metaclass=_VariableClass):
+def tolerances(a: Any, b: Any) -> tuple[float, float]:
+    """The absolute and the relative tolerance that suit two arrays' dtypes."""
+    return 1e-5 if any(getattr(x, "dtype", None) == "float32" for x in (a, b)) else 1e-8, 1e-5
+
+
+def allclose(a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
+    """Whether two arrays agree, by default to `tolerances`."""
+    absolute, relative = tolerances(a, b)
+    return np.allclose(a, b, relative if rtol is None else rtol, absolute if atol is None else atol)
+
+
+class TensorVariable(bases.Variable):
     """Every variable but a constant or a shared one is an instance of this class."""
 
-    def __init__(
-        self,
-        type: types.TensorType,
-        owner: Node | None = None,
-        index: int | None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(type, name, owner, index or 0)
+    includes = staticmethod(
+        lambda item: isinstance(item, Variable) and not isinstance(item, Constant | Shared)
+    )
 
 
 def tensor(dtype: Any, broadcastable: Sequence[bool], name: str | None = None) -> Variable:
@@ -95,12 +116,22 @@ def constant(x: Value, name: str | None = None, ndim: int | None = None, dtype: 
 
 def as_tensor_variable(x: Value, name: str | None = None, ndim: int | None = None) -> Variable:
     """The value as a variable, with leading axes of length 1 added or dropped to make `ndim`."""
-    result = inputs.as_variable(x.out if isinstance(x, Node) else x)
+    if isinstance(x, Node):
+        place = getattr(x.op, "default_output", None)
+        if place is None and len(x.outputs) == 1:
+            place = 0
+        if not isinstance(place, int) or not 0 <= place < len(x.outputs):
+            raise AttributeError(f"{x.op} has no default_output among its {len(x.outputs)} outputs")
+        x = x.outputs[place]
+    result = inputs.as_variable(x._as_TensorVariable() if hasattr(x, "_as_TensorVariable") else x)
     if result is not x and name is not None:
         result.name = name
     if ndim is None:
         return result
-    return shapes.with_rank(shapes.reorder(result, range(max(result.ndim - ndim, 0), result.ndim)), ndim)
+    extra = max(result.ndim - ndim, 0)
+    if not all(result.broadcastable[:extra]):
+        raise ValueError(f"{inputs.describe(result)} cannot have {ndim} axes")
+    return shapes.with_rank(shapes.reorder(result, range(extra, result.ndim)), ndim)
 
 
 def cast(x: Value, dtype: Any) -> Variable:
@@ -147,6 +178,8 @@ def get_scalar_constant_value(v: Value, *options: Any, **keywords: Any) -> Array
         x = x.owner.inputs[0]
     if isinstance(x, Constant) and len(np.unique(x.value)) == 1:
         return np.asarray(x.value.flat[0])
+    if x.known is None and not x.ndim and all(isinstance(leaf, Constant) for leaf in leaves([x])):
+        return evaluate([x], {})[0]
     if x.known is None:
         raise NotScalarConstantError(v)
     return np.asarray(x.known, x.dtype)

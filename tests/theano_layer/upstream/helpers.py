@@ -63,6 +63,7 @@ def _module(name, **members):
 def provide():
     """Make the helpers importable under the names that the tests use."""
     np.testing.dec = SimpleNamespace(skipif=unittest.skipIf, slow=lambda test: test)
+    np.vstack = lambda rows, stack=np.vstack, **options: stack(list(rows), **options)  # Once took generators.
     _module("parameterized", parameterized=SimpleNamespace(expand=expand))
     _module("nose", SkipTest=unittest.SkipTest)
     _module("nose.plugins")

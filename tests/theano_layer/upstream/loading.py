@@ -53,9 +53,8 @@ class GraphAssertions(ast.NodeTransformer):
 
     def visit_For(self, loop):
         if self._is_about_nodes(loop.iter):
-            self.words |= {
-                node.id for node in ast.walk(loop) if isinstance(getattr(node, "ctx", 0), ast.Store)
-            }
+            names = [node for node in ast.walk(loop) if isinstance(node, ast.Name)]
+            self.words |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
         return self.generic_visit(loop)
 
     def visit_Assert(self, statement):

@@ -39,6 +39,11 @@ def run_method(cls, name):
         getattr(case, "tearDown", lambda: None)()
 
 
+def needs_arguments(function):
+    parameters = inspect.signature(function).parameters.values()
+    return any(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
+
+
 def tests_in(module):
     statements = ast.parse(Path(module.__file__).read_text("utf-8")).body
     imported = {n.asname or n.name for s in statements if isinstance(s, ast.ImportFrom) for n in s.names}
@@ -51,7 +56,7 @@ def tests_in(module):
                 for method in [method for method in dir(member) if method.startswith("test")]:
                     if callable(getattr(member, method)):
                         yield f"{name}.{method}", lambda cls=member, method=method: run_method(cls, method)
-        elif name.startswith("test") and inspect.isfunction(member):
+        elif name.startswith("test") and inspect.isfunction(member) and not needs_arguments(member):
             yield name, lambda test=member: run_function(test)
 
 

@@ -161,7 +161,8 @@ class Library:
     def __init__(self, binaries: Sequence[bytes]) -> None:
         with _users.joined():
             empty = llvm.parse_assembly("")
-            self._engine = llvm.create_mcjit_compiler(empty, _target_machine(host()))
+            # LLVM's own memory manager may put constants out of their code's reach, and then aborts.
+            self._engine = llvm.create_mcjit_compiler(empty, _target_machine(host()), use_lmm=True)
             for binary in binaries:
                 self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
             self._engine.finalize_object()

@@ -12,6 +12,17 @@ from typing import TypeAlias
 # A register's name, or a constant.
 Integer: TypeAlias = str | int
 
+_EVERY_FUNCTION = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+# A direct call reaches only 2 GiB, and another piece may be loaded anywhere. So declared functions are
+# `nonlazybind`, which calls them through a table, and the flag does the same for the calls that LLVM adds.
+_FOOTER = f"""
+attributes #0 = {{ {_EVERY_FUNCTION} }}
+attributes #1 = {{ {_EVERY_FUNCTION} noinline optnone }}
+!llvm.module.flags = !{{!1}}
+!0 = !{{}}
+!1 = !{{i32 7, !"RtLibUseGOT", i32 1}}
+"""
+
 
 class Module:
     """Functions and declarations. Functions with equal text are emitted once."""
@@ -22,7 +33,8 @@ class Module:
         self._definitions: dict[str, str] = {}
 
     def declare(self, result: str, name: str, parameters: Sequence[str]) -> None:
-        self._declarations.setdefault(f"@{name}", f"declare {result} @{name}({', '.join(parameters)})")
+        text = f"declare {result} @{name}({', '.join(parameters)}) nonlazybind"
+        self._declarations.setdefault(f"@{name}", text)
 
     def define(
         self, function: Function, stem: str, result: str = "void", exported: bool = False, quick: bool = False
@@ -49,11 +61,7 @@ class Module:
     def _text(self, names: Sequence[str]) -> str:
         definitions = "\n".join(self._definitions[name] for name in names)
         outside = sorted(set(re.findall(r"@[\w.]+", definitions)).difference(names))
-        common = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
-        attributes = [f"attributes #0 = {{ {common} }}", f"attributes #1 = {{ {common} noinline optnone }}"]
-        return "\n".join(
-            [definitions, *map(self._declarations.__getitem__, outside), *attributes, "!0 = !{}\n"]
-        )
+        return "\n".join([definitions, *(self._declarations[name] for name in outside), _FOOTER])
 
     def __str__(self) -> str:
         return self._text(list(self._definitions))

@@ -81,3 +81,35 @@ def test_an_interrupt_does_not_wait_for_llvm(then, tmp_path, monkeypatch):
     monkeypatch.setenv("LABGRAPH_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("LABGRAPH_THREADS", "1")
     assert subprocess.check_output([sys.executable, "-c", SCRIPT + then], timeout=300) == b"interrupted\n"
+
+
+SCATTERED = """
+import mmap, sys
+import numpy as np, labgraph as lg, labgraph.tensor as T
+from labgraph.cpu import backend, llvm
+
+load, kept = llvm.Library.__init__, []
+
+def load_into_holes(self, binaries):
+    # Every small mapping is now given a hole of its own, gigabytes from the last one.
+    size = int(sys.argv[1]) * mmap.PAGESIZE
+    kept.extend(mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) for _ in range(20_000))
+    holes = []
+    for _ in range(60):
+        holes.append(mmap.mmap(-1, size, mmap.MAP_PRIVATE))
+        kept.append(mmap.mmap(-1, 3 * 2**30 + mmap.PAGESIZE, mmap.MAP_PRIVATE, prot=0))
+    holes.clear()
+    load(self, binaries)
+
+llvm.Library.__init__, backend.LARGEST_PIECE, lg.config.threads = load_into_holes, 1, 1
+x, data = T.dmatrix(), np.full((90, 90), 0.01)
+states, _ = lg.scan(lambda h: T.tanh(h @ x), outputs_info=x, n_steps=1)
+assert np.allclose(lg.function([x], states[0], device="cpu")(data), np.tanh(data @ data))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on how Linux places mappings")
+@pytest.mark.parametrize("pages", [1, 4])
+def test_code_loads_into_a_fragmented_address_space(pages, tmp_path, monkeypatch):
+    monkeypatch.setenv("LABGRAPH_CACHE_DIR", str(tmp_path))
+    subprocess.run([sys.executable, "-c", SCATTERED, str(pages)], check=True, timeout=300)

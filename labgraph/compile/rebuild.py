@@ -38,6 +38,9 @@ def remake(value: Value, arguments: Sequence[Value]) -> Value:
             return loops.stack(*arguments)
         case "total":
             return loops.total(arguments[0], arguments[1], detail)
+        case "blocks":
+            axis, start = detail
+            return loops.blocks(arguments[0], arguments[1], axis, start, value.shape[axis])
         case "scatter" | "choice":
             return make(kind, tuple(arguments), detail, arguments[kind == "choice"].shape, value.dtype)
     return make(kind, tuple(arguments), detail, value.shape, value.dtype)

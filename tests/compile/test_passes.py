@@ -183,3 +183,18 @@ def test_a_loop_is_not_split_where_each_part_would_repeat_its_work():
     (rows, columns), _ = lg.scan(step, outputs_info=starts, n_steps=50)
     body = statements([costs], [rows[-1], columns[-1]], np.ones((200, 180)))
     assert (count(Loop, body), count(Split, body)) == (1, 0), listing(body)
+
+
+def test_rows_are_owned_through_an_inner_loop_that_runs_in_chunks(backend):
+    start, gains = T.dvector(), np.linspace(0.5, 1, 9)
+
+    def step(h):
+        inner, _ = lg.scan(
+            lambda gain, g: T.sin(g * T.cos(gain) + h), sequences=T.constant(gains), outputs_info=h
+        )
+        return inner[-1], inner
+
+    (_, inners), _ = lg.scan(step, outputs_info=[start, None], n_steps=12)
+    data = rng.normal(size=35)
+    expected = lg.function([start], inners.sum(axis=0), mode="reference")(data)
+    np.testing.assert_allclose(lg.function([start], inners.sum(axis=0), **backend)(data), expected)

@@ -95,9 +95,9 @@ def cut_finely(threads):
     with ExitStack() as stack:
         for module in (partition, render, schedule):
             stack.enter_context(patch.object(module, "SMALLEST_PART", 16))
-        stack.enter_context(
-            patch.object(cpu.Backend, "target", dataclasses.replace(cpu.Backend.target, longest_chunk=5))
-        )
+        # A GPU orders its passes the other way, and this is the quick way to try that.
+        target = dataclasses.replace(cpu.Backend.target, longest_chunk=5, rows_first=threads % 3 > 0)
+        stack.enter_context(patch.object(cpu.Backend, "target", target))
         cache = stack.enter_context(tempfile.TemporaryDirectory())
         stack.enter_context(lg.config.override(threads=threads, cache_dir=cache))
         yield

@@ -135,7 +135,7 @@ class _Hoisting:
         return after
 
     def _steps_in_a_chunk(self) -> Length:
-        moved = [value for value in self.body if value in self.before or value in self.after]
+        moved = [v for v in self.body if v.kind not in VIRTUAL and (v in self.before or v in self.after)]
         if not moved:
             return self.target.longest_chunk
         sizes = [

@@ -199,6 +199,8 @@ class _Ownership:
         _, axis, combine = shares[1]
         if value.kind == "total" and combine and value.detail not in (combine, "last"):
             raise Coupled
+        if value.kind == "blocks" and axis == value.detail[0]:
+            raise Coupled
         return Share(result, None if axis is None else axis + (value.kind == "stack"), combine)
 
     def _linear(self, value: Value, shares: Sequence[Share]) -> Share:

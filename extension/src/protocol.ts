@@ -103,6 +103,8 @@ export interface Graph {
 /** Arrays arrive as the bytes of float64 values. */
 export interface Line {
   label: string;
+  colour: string;
+  dash: number[];
   calls: DataView;
   values: DataView;
 }

@@ -11,8 +11,9 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 
 from labgraph.graph.settings import config
 from labgraph.kernel.hooks import Hooks
+from labgraph.kernel.namespaces import look_up
 from labgraph.kernel.options import parse_options
-from labgraph.kernel.runs import look_up
+from labgraph.widgets import inspect
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -60,9 +61,7 @@ class LabgraphMagics(Magics):
                     sep="\n",
                 )
             case ["inspect", *names] if names:
-                return import_module("labgraph.widgets").inspect(
-                    *(look_up(name, shell.user_ns) for name in names)
-                )
+                return inspect(*(look_up(name, shell.user_ns) for name in names))
             case ["on", *options]:
                 parse_options(shlex.join(options), shell.user_ns)
                 self.hooks.options_for_plain_cells = shlex.join(options)

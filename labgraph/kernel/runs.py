@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from contextlib import ExitStack
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from IPython.core.error import UsageError
 from IPython.display import display
@@ -14,7 +14,9 @@ from labgraph import control
 from labgraph.graph.errors import GraphError, ScanConflictError
 from labgraph.graph.nodes import Variable
 from labgraph.graph.settings import config
-from labgraph.kernel.weights import Weights, bindings
+from labgraph.kernel.namespaces import bindings, bound, look_up
+from labgraph.kernel.weights import Weights
+from labgraph.nn.model import Model
 from labgraph.runtime import session
 from labgraph.runtime.functions import Function
 from labgraph.widgets.inspector import Inspector, describe, graphs_in, inspect
@@ -57,7 +59,7 @@ class Run:
     def _conclude(self, result: ExecutionResult) -> None:
         quiet, error = self._options.quiet, result.error_in_exec
         if isinstance(error, GraphError) and not quiet:
-            called = self._cell.called
+            called = self._cell.called.latest
             display(inspect(error, shapes=called[-1].last_shapes if called else None))
         if not result.success:
             return
@@ -81,9 +83,12 @@ class Run:
 
     def _made(self, last_value: object) -> tuple[list[Variable], list[Function]]:
         """The new expressions that the user can reach, and the new functions."""
-        values = [*bindings(self._shell.user_ns).values(), last_value]
+        namespace, built = self._shell.user_ns, list(self._cell.built)
+        values = [*bindings(namespace).values(), last_value]
+        # A model's functions hold its graph already.
+        values += [] if built else [output for model in bound(namespace, Model) for output in model.outputs]
         new = [v for v in values if isinstance(v, Variable) and v.serial > self._first_serial and v.owner]
-        return list(dict.fromkeys(new)), self._cell.built
+        return list(dict.fromkeys(new)), built
 
     def _chosen(self) -> tuple[list[Variable], list[Function]]:
         outputs: list[Variable] = []
@@ -95,11 +100,3 @@ class Run:
             outputs += variables
             functions += named
         return outputs, functions
-
-
-def look_up(expression: str, namespace: dict[str, Any]) -> Any:
-    """The value of a name on a magic's line, which may be such as `model.loss` or `data[:8]`."""
-    try:
-        return eval(expression, namespace)
-    except (NameError, AttributeError, SyntaxError) as error:
-        raise UsageError(f"cannot find {expression!r}: {error}") from None

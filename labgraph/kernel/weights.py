@@ -4,48 +4,18 @@ from __future__ import annotations
 
 import weakref
 from bisect import bisect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
-from types import SimpleNamespace
 from typing import Any
 
-from labgraph.graph.nodes import Variable
 from labgraph.graph.source import source_of
+from labgraph.kernel.namespaces import bindings, bound
 from labgraph.nn.weights import HasWeights
 from labgraph.runtime import session
-from labgraph.runtime.functions import Function
 from labgraph.tensor.shared import Shared, creation_hooks
-
-MOST_MEMBERS = 2000
 
 # By serial. A layer that waits for data keeps its forerunners alive, through any edits until then.
 _offered: weakref.WeakValueDictionary[int, Shared] = weakref.WeakValueDictionary()
-
-
-def bindings(namespace: Mapping[str, Any]) -> dict[str, Variable | Function]:
-    """The variables and functions under the user's names, or in their lists, dicts and own objects."""
-    found: dict[str, Variable | Function] = {}
-    for name, value in list(namespace.items()):
-        if isinstance(name, str) and not name.startswith("_") and name not in ("In", "Out"):
-            pattern, members = _members(value)
-            for key, member in islice(members, MOST_MEMBERS):
-                # By type(), because isinstance would wake lazy proxies.
-                if issubclass(type(member), Variable | Function):
-                    found[name + pattern.format(key)] = member
-    return found
-
-
-def _members(value: Any) -> tuple[str, Iterable[tuple[Any, Any]]]:
-    """How a member is spelt after the value's name, and the members by key."""
-    kind = type(value)
-    if issubclass(kind, dict):
-        return "[{!r}]", dict.items(value)
-    if issubclass(kind, list | tuple):
-        return "[{!r}]", enumerate(value)
-    if kind.__module__ == "__main__" or kind is SimpleNamespace:
-        return ".{}", getattr(value, "__dict__", {}).items()
-    return "", [(None, value)]
 
 
 class Weights:
@@ -86,8 +56,7 @@ class Weights:
     def _forerunners(self) -> dict[str, list[Shared]]:
         """By name, the variables of the latest cell that made any, in order: layers may share a name."""
         used = [variable for function in list(session.functions) for variable in function.shared]
-        models = [value for value in self._namespace.values() if issubclass(type(value), HasWeights)]
-        used += [weight for model in models for weight in model.weights]
+        used += [weight for model in bound(self._namespace, HasWeights) for weight in model.weights]
         found: dict[str, list[Shared]] = {}
         for variable in sorted(
             {*self._before.values(), *used, *_offered.values()}, key=lambda variable: variable.serial

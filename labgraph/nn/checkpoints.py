@@ -12,6 +12,7 @@ from labgraph.nn import tensor_files
 from labgraph.nn.tensor_files import CheckpointError, Contents, FilePath
 from labgraph.runtime.arrays import to_host
 from labgraph.runtime.functions import Function
+from labgraph.runtime.namesakes import Namesakes
 from labgraph.tensor import commit
 from labgraph.tensor.shared import Shared
 
@@ -47,16 +48,9 @@ def by_age(variables: Iterable[Shared]) -> list[Shared]:
 
 def keys_for(variables: Sequence[Shared]) -> list[str]:
     """The key of each variable in a file: its name, numbered if others have it too."""
-    keys: dict[str, None] = {}
-    seen: Counter[str] = Counter({"__metadata__": 1})  # safetensors keeps that key for itself
-    for variable in variables:
-        name = variable.name or "unnamed"
-        while True:
-            seen[name] += 1
-            if (key := name if seen[name] == 1 else f"{name}#{seen[name]}") not in keys:
-                break
-        keys[key] = None
-    return list(keys)
+    namesakes = Namesakes("{}#{}")
+    namesakes.label("__metadata__")  # safetensors keeps that key for itself
+    return [namesakes.label(variable.name or "unnamed") for variable in variables]
 
 
 def listing(keys: Sequence[str], variables: Sequence[Shared]) -> list[list[str]]:

@@ -255,8 +255,7 @@ class Model(HasWeights):
         """The outputs in inference, for arrays or an iterable of batches, arranged as `outputs` was."""
         data = dataset(self.layout, x, None, None, count(batch_size, "batch_size"))
         self._check(data.samples)
-        self._meet(data.first)
-        predict = self._predictor()
+        predict = self.predictor(data.first)
         batches = data.batches(self.inputs)
         shown = progress_bar(" batches", data.steps, batches) if verbose else batches
         parts = zip(*(predict(*arrays) for arrays in shown), strict=True)
@@ -300,7 +299,9 @@ class Model(HasWeights):
             self._compiled[key] = Objective(self, batch)
         return self._compiled[key]
 
-    def _predictor(self) -> Function:
+    def predictor(self, batch: Batch) -> Function:
+        """The function that `predict` calls for batches like this one."""
+        self._meet(batch)
         key = "predict", _surroundings()
         if key not in self._compiled:
             outputs = in_mode(self.outputs, training=False)

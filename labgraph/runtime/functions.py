@@ -80,7 +80,7 @@ def function(
         definition, layout, resolve_mode(mode), device, guard, profile, may_round, name, device_outputs
     )
     if cell:
-        cell.built.append(made)
+        cell.built.add(made)
     return made
 
 
@@ -206,7 +206,7 @@ class Function:
         mode, profiled = self.mode, self._profiled
         cell = session.current_cell() if cells else None
         if cell is not None:
-            cell.calls[self] = None
+            cell.called.add(self)
             mode, profiled = cell.mode or mode, cell.profile or profiled
         if self._may_be_stale:
             self._size_waiting_variables(arguments)

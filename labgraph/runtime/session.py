@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,6 +18,25 @@ if TYPE_CHECKING:
     from labgraph.runtime.monitor import Monitor
     from labgraph.tensor.shared import Shared
 
+KEPT_FUNCTIONS = 4
+
+
+class Noted:
+    """Functions, each once. A cell may go through many models, so only the latest few are kept alive."""
+
+    def __init__(self) -> None:
+        self._all: weakref.WeakKeyDictionary[Function, None] = weakref.WeakKeyDictionary()
+        self.latest: deque[Function] = deque(maxlen=KEPT_FUNCTIONS)
+
+    def add(self, function: Function) -> None:
+        """Note a function."""
+        if not self.latest or self.latest[-1] is not function:
+            self._all[function] = None
+            self.latest.append(function)
+
+    def __iter__(self) -> Iterator[Function]:
+        return iter(list(self._all))
+
 
 @dataclass
 class Cell:
@@ -27,13 +47,8 @@ class Cell:
     wants_monitor: bool
     monitor: Monitor | None = None
     thread: int = field(default_factory=threading.get_ident)
-    built: list[Function] = field(default_factory=list)
-    calls: dict[Function, None] = field(default_factory=dict)
-
-    @property
-    def called(self) -> list[Function]:
-        """The functions that the cell called, each once."""
-        return list(self.calls)
+    built: Noted = field(default_factory=Noted)
+    called: Noted = field(default_factory=Noted)
 
 
 cells: list[Cell] = []

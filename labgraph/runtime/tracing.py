@@ -16,6 +16,7 @@ from labgraph.graph.types import Array
 from labgraph.runtime.definition import Definition
 from labgraph.runtime.guards.probes import lazy_gates
 from labgraph.runtime.guards.steps import related
+from labgraph.runtime.namesakes import Namesakes
 from labgraph.runtime.replay import Recording
 
 
@@ -31,11 +32,8 @@ def trace(definition: Definition, values: Sequence[Array]) -> dict[str, Any]:
     recording = Recording(graph, dict(zip(definition.leaves, values, strict=True)))
     names = {variable: name for variable, name in named.items() if variable.owner in gates}
     names.update(zip(graph[len(results) :], eager.values(), strict=True))
-    traced: dict[str, Any] = {}
-    for name, value in _Tracer().values(recording, names).values():
-        numbered = (f"{name} ({number})" for number in range(2, len(traced) + 3))
-        traced[next(key for key in (name, *numbered) if key not in traced)] = value
-    return traced
+    namesakes = Namesakes()
+    return {namesakes.label(name): value for name, value in _Tracer().values(recording, names).values()}
 
 
 class _Tracer:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from labgraph.graph.types import Array
+from labgraph.runtime.monitor.history import thinned
 
 if TYPE_CHECKING:
     from labgraph.runtime.guards.report import Report
@@ -17,6 +19,10 @@ CURVES = "Curves"
 MOST_LINES = 16
 EXPLOSION = 1e4
 CURVE_POINTS, DETAIL_POINTS = 1000, 300
+
+# Told apart in both themes and by colour-blind readers.
+COLOURS = ("#3b82f6", "#e8890c", "#12a37f", "#c45fb0", "#8b6cf0", "#a68a3c", "#22a7c7")
+DASHES: tuple[tuple[int, ...], ...] = ((), (7, 4), (2, 3))
 
 # For the groups of series that share a chart: its tab and its title.
 _SHARED_CHARTS = {
@@ -30,12 +36,27 @@ _TABS = (CURVES, "Weights", "Guard", "Speed")
 
 
 class Line(NamedTuple):
+    """One curve. Its `style` picks a colour and, after one round of the colours, a dash."""
+
     label: str
     calls: Array
     values: Array
+    style: int = 0
+
+    @property
+    def colour(self) -> str:
+        """As CSS spells it."""
+        return COLOURS[self.style % len(COLOURS)]
+
+    @property
+    def dash(self) -> tuple[int, ...]:
+        """The lengths of a stroke and a gap, or none for a solid line."""
+        return DASHES[self.style // len(COLOURS) % len(DASHES)]
 
 
 class Chart(NamedTuple):
+    """Lines on common axes, and the height of the guard's `big` where that matters."""
+
     title: str
     tab: str
     lines: list[Line]
@@ -44,13 +65,19 @@ class Chart(NamedTuple):
 
 
 def charts(runs: Mapping[str, Monitor]) -> list[Chart]:
-    """One chart for each output, logged or watched value, and one for each measure of the weights."""
+    """One chart for each output, logged or watched value, and one for each measure of the weights.
+
+    A run has the same colour in every chart, and in a single run so has each variable.
+    """
     found: dict[tuple[str, str], Chart] = {}
-    for run, monitor in runs.items():
+    for position, (run, monitor) in enumerate(runs.items()):
+        counts: Counter[str] = Counter()
         for name, group, subject in monitor.series():
             tab, title = _SHARED_CHARTS.get(group, (CURVES, name))
             label = " ".join(filter(None, [run, "" if tab in (CURVES, "Speed") else subject])) or title
-            line = Line(label, *monitor.curve(name, CURVE_POINTS if tab == CURVES else DETAIL_POINTS))
+            style = position + counts[title] * (len(COLOURS) if len(runs) > 1 else 1)
+            counts[title] += 1
+            line = Line(label, *monitor.curve(name, CURVE_POINTS if tab == CURVES else DETAIL_POINTS), style)
             chart = Chart(
                 title, tab, [], tab in ("Weights", "Guard"), monitor.big if tab == "Guard" else None
             )
@@ -61,7 +88,10 @@ def charts(runs: Mapping[str, Monitor]) -> list[Chart]:
 
 def state_chart(report: Report) -> Chart | None:
     """The states of the scan in which a bad value was born, over its steps."""
-    lines = [Line(name, np.arange(len(values)), values) for name, values in report.states.items()]
+    lines = [
+        Line(name, *thinned(np.arange(len(values)), values, CURVE_POINTS), style)
+        for style, (name, values) in enumerate(report.states.items())
+    ]
     return Chart(f"peak of each state of scan '{report.scan}'", "", lines, True) if lines else None
 
 

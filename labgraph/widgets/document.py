@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from labgraph.graph.diagnostics import Diagnostic
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.source import Source, source_of, user_source_of
 from labgraph.runtime.arrays import to_host
+from labgraph.runtime.namesakes import Namesakes
 from labgraph.tensor.shared import Shared
 from labgraph.widgets.drawing import draw
 from labgraph.widgets.folding import fold
@@ -70,12 +70,10 @@ class Document:
             is_leaf = item.variable is not None and item.variable.owner is None
             return (0 if item.kind in LEAF_KINDS else depth), is_leaf, -item.number
 
-        seen: Counter[str] = Counter()
+        namesakes = Namesakes()
         for item in sorted(self._flow.items, key=place):
             if item.name and item.variable is not None and not (item.scan and item.in_gradient):
-                seen[item.name] += 1
-                key = item.name if seen[item.name] == 1 else f"{item.name} ({seen[item.name]})"
-                self._traced[item] = traced.get(key)
+                self._traced[item] = traced.get(namesakes.label(item.name))
 
     def locate(self, source: Source) -> int:
         """The number by which the JSON refers to a place in the code."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from labgraph.runtime.monitor import Monitor
 
 COLUMNS, MOST_CHARTS = 3, 9
+FEW_POINTS = 30
 RED = "#d1242f"
 
 
@@ -41,13 +42,17 @@ def _plot(axes: Axes, chart: Chart, reported: Sequence[int]) -> None:
     from matplotlib.ticker import MaxNLocator
 
     drawn = []
-    for _, calls, values in chart.lines:
+    for line in chart.lines:
+        calls, values = line.calls, line.values
         # matplotlib's own logarithmic axis overflows on a diverging run, so the exponent is plotted.
         with np.errstate(all="ignore"):
             shown = np.log10(values) if chart.logarithmic else np.clip(values, -1e300, 1e300)
-        drawn += axes.plot(
-            calls, np.where(np.isfinite(values), shown, np.nan), "." * (len(calls) < 30) + "-", lw=1.2
-        )
+        look: Any = {
+            "color": line.colour,
+            "linestyle": (0, line.dash),
+            "marker": "." * (len(calls) < FEW_POINTS),
+        }
+        drawn += axes.plot(calls, np.where(np.isfinite(values), shown, np.nan), linewidth=1.2, **look)
     labels = [line.label for line in chart.lines]
     if chart.threshold is not None:
         drawn.append(axes.axhline(np.log10(chart.threshold), color=RED, linestyle="--", linewidth=1))

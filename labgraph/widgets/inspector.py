@@ -14,7 +14,9 @@ import traitlets
 from labgraph import control
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Constant, Variable
+from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import leaves, toposort
+from labgraph.nn.model import Model
 from labgraph.runtime.functions import Function, function
 from labgraph.tensor.shared import Shared
 from labgraph.widgets.base import MIME_TYPE, View, views_source
@@ -65,6 +67,7 @@ class Inspector(View):
         return f"<Inspector: {values} values{f', {conflicts} conflict(s)' if conflicts else ''}>"
 
 
+@hide_frames
 def inspect(target: Any, /, *arguments: Any, shapes: Shapes | None = None, **named: Any) -> Inspector:
     """Draw a variable, a list or dict of them, a function, a model, or the graph of a `GraphError`.
 
@@ -74,10 +77,15 @@ def inspect(target: Any, /, *arguments: Any, shapes: Shapes | None = None, **nam
     """
     if isinstance(target, GraphError):
         return Inspector(Document(target.outputs, (), target.diagnostics, shapes))
+    if isinstance(target, Model) and arguments and not isinstance(arguments[0], Mapping):
+        batch = target.layout.batch(arguments[0] if len(arguments) == 1 else arguments)
+        target, arguments = target.predictor(batch), tuple(batch.inputs)
+    elif isinstance(target, Model) and not target.outputs:
+        raise ValueError("the model has seen no data yet: call inspect(model, x), or give it an input_shape")
     outputs, functions = graphs_in(target)
     if not outputs and not functions:
         raise TypeError(
-            f"inspect takes a variable, a list or dict of them, or a function, not {target!r:.60}"
+            f"inspect takes a variable, a list or dict of them, a function or a model, not {target!r:.60}"
         )
     if not arguments and not named:
         return Inspector(describe(outputs, functions, shapes))
@@ -104,9 +112,7 @@ def graphs_in(target: Any) -> tuple[list[Variable], list[Function]]:
     elif isinstance(target, list | tuple):
         members = list(target)
     else:
-        members = (
-            [target] if isinstance(target, Variable | Function) else list(getattr(target, "outputs", ()))
-        )
+        members = [target] if isinstance(target, Variable | Function) else [*getattr(target, "outputs", ())]
     return [m for m in members if isinstance(m, Variable)], [m for m in members if isinstance(m, Function)]
 
 

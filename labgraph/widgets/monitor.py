@@ -200,11 +200,13 @@ def _summary(runs: Mapping[str, Monitor]) -> str:
 def _chart_json(chart: Chart) -> Json:
     lines = [
         {
-            "label": label,
-            "calls": np.asarray(calls, float).tobytes(),
-            "values": np.asarray(values, float).tobytes(),
+            "label": line.label,
+            "colour": line.colour,
+            "dash": list(line.dash),
+            "calls": np.asarray(line.calls, float).tobytes(),
+            "values": np.asarray(line.values, float).tobytes(),
         }
-        for label, calls, values in chart.lines
+        for line in chart.lines
     ]
     finite = chart.threshold is not None and np.isfinite(chart.threshold)
     return {**chart._asdict(), "lines": lines, "threshold": chart.threshold if finite else None}

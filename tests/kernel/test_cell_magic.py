@@ -111,6 +111,22 @@ model, table = Model(), {"title": "costs", "penalty": T.exp(T.vector("y"))}"""
     assert ">score<" in picture and ">penalty<" in picture
 
 
+def test_the_search_for_graphs_runs_none_of_the_users_code(run):
+    run("""class Touchy:
+    __slots__ = ()
+    __getattr__ = __repr__ = __iter__ = lambda *_: 1 / 0
+class Rows(Touchy, list): pass
+one, rows = Touchy(), Rows()""")
+    assert run("%%labgraph\nby_key = {one: T.exp(T.vector())}").pictures
+
+
+def test_a_model_is_drawn_before_it_is_fitted(run):
+    source = "from labgraph import nn\nmodel = nn.Sequential([nn.Dropout(0.5), nn.Dense(2)]{})"
+    assert "dense" in run("%%labgraph\n" + source.format(", input_shape=(3,)")).pictures[0]
+    assert "seen no data" in run(source.format("") + "\nlg.inspect(model)", succeeds=False).text
+    assert "(5, 2)" in run("lg.inspect(model, np.ones((5, 3)))").value.svg
+
+
 def test_show_and_quiet(run):
     graphs = "\nx = T.vector()\nfirst = x + 1\nsecond = x * 2"
     (picture,) = run("%%labgraph --show first" + graphs).pictures

@@ -1,5 +1,6 @@
 """`fit`, `evaluate`, `predict` and `summary`."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import labgraph as lg
 import labgraph.tensor as T
 from labgraph import nn
+from tests.runtime.interrupts import interrupted
 
 in_numpy = pytest.mark.usefixtures("in_numpy")
 random = np.random.default_rng(0)
@@ -258,7 +260,7 @@ def test_the_model_and_its_history_outlive_an_error(error):
 def test_skipped_batches_leave_the_loss_alone_and_a_nan_loss_warns():
     clean = line().fit([(X, Y)], **STILL)
     assert line().fit([(X * np.nan, Y), (X, Y)], guard="skip", **STILL) == clean
-    with pytest.warns(RuntimeWarning, match="needs probabilities"):
+    with pytest.warns(RuntimeWarning, match="may lack its softmax"):
         nn.Sequential([nn.Dense(3)]).fit(X, LABELS, loss="categorical_crossentropy")
 
 
@@ -282,7 +284,7 @@ def test_a_cells_options_end_with_the_cell():
             model.predict(X * np.nan)
     with lg.runtime.session.cell() as later:
         assert np.isnan(model.predict(X * np.nan)).all()
-    assert later.called[0].profile is None
+    assert later.called.latest[0].profile is None
 
 
 @in_numpy
@@ -293,6 +295,22 @@ def test_a_tables_columns_keep_their_meaning(tmp_path):
     np.testing.assert_equal(model.predict(pd.DataFrame(X)), model.predict(X))
     with pytest.raises(ValueError, match=r"differ .* \['b', 'c'\]"):
         model.predict(table.rename(columns={"b": "c"}))
+
+
+@in_numpy
+@pytest.mark.parametrize("stride", [97, pytest.param(3, marks=pytest.mark.full)])
+def test_a_fit_that_is_interrupted_anywhere_can_go_on(stride, tmp_path):
+    def fit():
+        model.fit(X[:4], Y[:4], loss="mse", validation_split=0.25, checkpoint=tmp_path / "model")
+
+    for moment in itertools.count(0, stride):
+        model = nn.Sequential([nn.Dense(2), nn.Dropout(0.1), nn.Dense(1)], seed=0)
+        if not interrupted(fit, moment):
+            break
+        fit()
+        np.testing.assert_equal(nn.load(tmp_path / "model").predict(X), model.predict(X))
+        assert len(model.weights) == 4 and len(list(tmp_path.iterdir())) == 1
+    assert moment > 1000
 
 
 @in_numpy

@@ -1,7 +1,10 @@
 """The monitor's history, snapshots and controls, and a notebook cell's hooks."""
 
+import gc
+import itertools
 import threading
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ import labgraph as lg
 import labgraph.tensor as T
 from labgraph.runtime import session
 from labgraph.runtime.monitor.history import CAPACITY, Series, thinned
+from tests.runtime.interrupts import interrupted
 
 
 @pytest.fixture
@@ -100,8 +104,8 @@ def test_a_million_points_stay_bounded_and_keep_every_spike():
     values = random.uniform(1, 2, 1_000_000)
     spikes = np.arange(5_000, 1_000_000, 20_000) + random.integers(5_000, size=50)
     values[spikes] = np.resize([1e6, -3, np.nan, np.inf, 2.5], 50)
-    series = Series()
-    for start in range(0, len(values), 500):
+    series = Series(np.arange(500), values[:500])
+    for start in range(500, len(values), 500):
         series.extend(np.arange(start, start + 500), values[start : start + 500])
     for (calls, kept), bound in ((series.points(), CAPACITY), (thinned(*series.points(), 600), 610)):
         assert len(calls) <= bound and {0, 999_999, *spikes} <= set(calls)
@@ -215,8 +219,38 @@ def test_a_cell_monitors_training_and_nothing_else(counter):
         with lg.Monitor(show=False) as own:
             counter[1]()
         counter[1]()
-    assert quiet.monitor is None and quiet.built == quiet.called == [draw]
+    assert quiet.monitor is None and list(quiet.built) == list(quiet.called) == [draw]
     assert (training.monitor.calls, training.monitor.state, own.calls) == (2, "closed", 1)
+
+
+def test_a_cell_that_goes_through_many_models_keeps_only_their_curves():
+    arrays = []
+    with session.cell() as cell:
+        for number in range(30):
+            w = lg.shared(np.full(3, float(number)))
+            arrays.append(weakref.ref(w.value))
+            lg.function([], updates={w: w + 1}, mode="reference")()
+            gc.collect() if number > 27 else None
+        assert sum(array() is not None for array in arrays) <= session.KEPT_FUNCTIONS + 2
+    assert [cell.monitor.history[name].item() for name in ("w/largest", "w (30)/largest")] == [1, 30]
+    assert cell.monitor.rewind(0) == 0 and w.get_value()[0] == 29
+
+
+def test_an_interrupt_anywhere_leaves_the_monitor_usable(counter):
+    count, count_up = counter
+
+    def record():
+        count_up()
+        return monitor.history
+
+    for moment in itertools.count():
+        with lg.Monitor(show=False) as monitor:
+            count.set_value(0)
+            if not interrupted(record, moment):
+                break
+            assert record()["count"][-1] == count.get_value() - 1
+            assert monitor.rewind(0) == 0 == count.get_value()
+    assert moment > 50
 
 
 def test_a_cells_options_stay_with_what_it_builds_and_pass_over_what_it_calls():

@@ -122,3 +122,16 @@ def test_the_views_code_is_sent_once_and_again_after_all_widgets_were_closed():
     assert first.bundle is second.bundle and len(first._esm) < 1000
     ipywidgets.Widget.close_all()
     assert MonitorView().bundle.comm is not None
+
+
+def test_a_run_has_one_colour_in_every_chart():
+    train, _ = trainer()
+    runs = {"early": lg.Monitor(show=False), "late": lg.Monitor(show=False)}
+    for monitor in runs.values():
+        with monitor:
+            train(1)
+    runs["late"].log(score=1)
+    loss, score, guard = ([line.get_color() for line in axes.lines] for axes in monitor_figure(runs).axes)
+    assert loss[0] != loss[1] and score == loss[1:] and set(guard[:-1]) == set(loss)
+    live = {chart["title"]: chart["lines"] for chart in MonitorView(runs).progress["charts"]}
+    assert [line["colour"] for line in live["score"]] == score

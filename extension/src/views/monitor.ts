@@ -95,8 +95,15 @@ export class Monitor {
     const isLogarithmic = (chart: Chart) => this.chosenScales.get(tab) ?? chart.logarithmic;
     const checked = progress.charts.some((chart) => chart.tab === tab && isLogarithmic(chart));
     Object.assign(this.logarithmic, { name: tab, checked });
-    for (const chart of progress.charts) {
-      const key = `${chart.tab}/${chart.title}`;
+    const charts = new Map(progress.charts.map((chart) => [`${chart.tab}/${chart.title}`, chart]));
+    // A chart's title changes as more variables come.
+    for (const [key, plot] of this.plots) {
+      if (charts.has(key)) continue;
+      plot.dispose();
+      plot.node.remove();
+      this.plots.delete(key);
+    }
+    for (const [key, chart] of charts) {
       const plot = this.plots.get(key) ?? new Plot("call");
       if (!this.plots.has(key)) this.grid.append(plot.node);
       this.plots.set(key, plot);

@@ -4,9 +4,6 @@ import uPlot from "uplot";
 import type { Chart } from "../protocol";
 import { element, fill } from "./dom";
 
-// Told apart in both themes and by colour-blind readers; after one round, lines take dashes.
-const COLOURS = ["#3b82f6", "#e8890c", "#12a37f", "#c45fb0", "#8b6cf0", "#a68a3c", "#22a7c7"];
-const DASHES = [[], [7, 4], [2, 3]];
 const INK = "#8690a0";
 const GRID = { stroke: "#8690a026", width: 1 };
 const HEIGHT = 210;
@@ -35,7 +32,11 @@ export class Plot {
     const { logarithmic } = chart;
     const data = columns(chart, smoothing);
     const smoothed = smoothing > 0;
-    const layout = JSON.stringify([logarithmic, smoothed, chart.lines.map((line) => line.label)]);
+    const layout = JSON.stringify([
+      logarithmic,
+      smoothed,
+      chart.lines.map((line) => line.label + line.colour),
+    ]);
     this.marks = marks;
     fill(this.markLayer, ...marks.map((mark) => mark.node));
     if (this.plot && layout === this.layout) {
@@ -68,13 +69,11 @@ export class Plot {
     // With no pointer over the chart, the legend gives the latest values.
     const value = (plot: uPlot, shown: number | null, column: number, row: number | null) =>
       text(row === null ? [...plot.data[column]].findLast((point) => point != null) : shown);
-    chart.lines.forEach((line, index) => {
-      const stroke = COLOURS[index % COLOURS.length];
-      const dash = DASHES[Math.floor(index / COLOURS.length) % DASHES.length];
-      series.push({ label: line.label, stroke, dash, width: 1.6, value, points: { size: 4, fill: stroke } });
+    for (const { label, colour: stroke, dash } of chart.lines) {
+      series.push({ label, stroke, dash, width: 1.6, value, points: { size: 4, fill: stroke } });
       if (smoothed)
         series.push({ stroke: `${stroke}40`, width: 1, class: "lg-raw", points: { show: false } });
-    });
+    }
     if (chart.threshold !== null) {
       series.push({
         label: "big",

@@ -49,9 +49,8 @@ def thinned(calls: Array, values: Array, points: int) -> tuple[Array, Array]:
 class Series:
     """One series. New points wait in chunks, so that adding them costs no copy of the whole."""
 
-    def __init__(self) -> None:
-        self._chunks: list[tuple[Array, Array]] = []
-        self._count = 0
+    def __init__(self, calls: Array, values: Array) -> None:
+        self._chunks, self._count = [(calls, values)], len(calls)
 
     def extend(self, calls: Array, values: Array) -> None:
         """Add points."""

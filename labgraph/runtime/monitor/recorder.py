@@ -20,7 +20,7 @@ from labgraph.runtime.monitor.history import Series, SeriesName, thinned
 from labgraph.runtime.monitor.progress import show
 from labgraph.runtime.monitor.snapshots import Snapshots
 from labgraph.runtime.monitor.statistics import PENDING_ROWS, Table
-from labgraph.tensor.commit import assign
+from labgraph.runtime.namesakes import Namesakes
 from labgraph.tensor.shared import Shared
 
 if TYPE_CHECKING:
@@ -67,9 +67,12 @@ class Monitor:
         self._wants_showing, self._hidden = show, show
         self._subscribers: list[Callable[[Monitor, str], None]] = []
         self._series: dict[str, tuple[SeriesName, Series]] = {}
-        self._tables: dict[Program, Table] = {}
+        # A monitor may outlast many models, as in a search for settings, so it keeps none of them alive.
+        self._tables: weakref.WeakKeyDictionary[Program, Table] = weakref.WeakKeyDictionary()
+        self._undrained: dict[Table, None] = {}
         self._functions: weakref.WeakKeyDictionary[Function, None] = weakref.WeakKeyDictionary()
-        self._labels: dict[Shared, str] = {}
+        self._labels: dict[weakref.ref[Shared], str] = {}
+        self._namesakes = Namesakes()
         self._snapshots = Snapshots(snapshot_bytes)
         self._tick = perf_counter(), 0
         self._announced_reports = 0
@@ -125,7 +128,7 @@ class Monitor:
 
     def magnitudes(self, variable: Shared) -> tuple[Array, Array]:
         """The calls that updated a shared variable, and its largest magnitude after each."""
-        name = f"{self._labels.get(variable)}/largest"
+        name = f"{self._labels.get(weakref.ref(variable))}/largest"
         return self.curve(name) if name in (s.name for s in self.series()) else (np.empty(0), np.empty(0))
 
     def log(self, **numbers: Any) -> None:
@@ -158,7 +161,7 @@ class Monitor:
                 if self.calls not in self._snapshots.calls:
                     self._snapshots.take(self.calls)  # so that the rewind itself can be undone
                     snapshot = self._snapshots.find(call) if call >= self.calls else snapshot
-            assign(list(snapshot.values), list(snapshot.values.values()))
+            snapshot.restore()
             self.rewinds.append((self.calls, snapshot.call))
         self._notify("state")
         return snapshot.call
@@ -215,6 +218,7 @@ class Monitor:
         """Note a call that has run and not yet committed."""
         with self._lock:
             table = self._tables.get(program) or self._meet(function, program)
+            self._undrained[table] = None
             table.add(self.calls, old, outcome)
             if len(table.rows) >= PENDING_ROWS:
                 self._drain()
@@ -245,39 +249,40 @@ class Monitor:
     def _meet(self, function: Function, program: Program) -> Table:
         if isinstance(mode := program.variant.mode, NanGuardMode):
             self.big = mode.big
-        if len(self._tables) >= 32:
-            self._drain()
-            self._tables.clear()
+        self._drain()
         self._functions[function] = None
         self._snapshots.cover(function.definition.targets)
         return self._tables.setdefault(program, Table(function, program, self._label))
 
     def _label(self, variable: Shared) -> str:
-        if variable not in self._labels:
-            name, taken = variable.name or "unnamed", set(self._labels.values())
-            numbered = (f"{name} ({number})" for number in range(2, len(taken) + 3))
-            self._labels[variable] = next(label for label in (name, *numbered) if label not in taken)
-        return self._labels[variable]
+        if (key := weakref.ref(variable)) not in self._labels:
+            self._labels[key] = self._namesakes.label(variable.name or "unnamed")
+        return self._labels[key]
 
     def _keep(self, report: Report, call: int) -> None:
-        """The first reports and the latest stay, and only a few of them hold on to their batches."""
+        """The first reports and the latest stay, and only a few hold on to their batches and graphs."""
         report.call = call if report.call is None else report.call
         self.reports.append(report)
         self.report_count += 1
         if len(self.reports) > 2 * REPORTS_WITH_INPUTS:
-            self.reports[-REPORTS_WITH_INPUTS - 1].inputs = {}
+            earlier = self.reports[-REPORTS_WITH_INPUTS - 1]
+            earlier.inputs, earlier.function, earlier.variable = {}, None, None
         if len(self.reports) > KEPT_REPORTS:
             del self.reports[KEPT_REPORTS // 2]
 
     def _drain(self) -> None:
-        for table in self._tables.values():
+        for table in self._undrained:
             for points in table.drain():
                 self._extend(*points)
+        self._undrained.clear()
 
     def _extend(self, name: SeriesName, calls: Array, values: Array) -> None:
         if name.name in self._series and self._series[name.name][0].group != name.group:
             name = name._replace(name=f"{name.name} ({name.group})")
-        self._series.setdefault(name.name, (name, Series()))[1].extend(calls, values)
+        if name.name in self._series:
+            self._series[name.name][1].extend(calls, values)
+        else:
+            self._series[name.name] = name, Series(calls, values)
 
     def _measure_rate(self, now: float) -> None:
         with self._lock:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from time import perf_counter
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 
 from labgraph.graph.limits import available_memory
-from labgraph.tensor.commit import read
+from labgraph.tensor.commit import assign, read
 from labgraph.tensor.shared import Shared
 
 MAXIMUM_COUNT = 200
@@ -29,8 +30,22 @@ class Snapshot(NamedTuple):
     """The values from before a call. Committed arrays never change, so none is a copy."""
 
     call: int
-    values: dict[Shared, Any]
+    values: dict[ref[Shared], Any]
     size: int
+
+    @staticmethod
+    def of(call: int, values: dict[ref[Shared], Any]) -> Snapshot:
+        """The snapshot with these values."""
+        return Snapshot(call, values, sum([value.nbytes for value in values.values()]))
+
+    def restore(self) -> None:
+        """Give the values back to those variables that still exist."""
+        variables = _alive(self.values)
+        assign(list(variables.values()), [self.values[key] for key in variables])
+
+
+def _alive(keys: Iterable[ref[Shared]]) -> dict[ref[Shared], Shared]:
+    return {key: variable for key in keys if (variable := key()) is not None}
 
 
 class Snapshots:
@@ -39,7 +54,7 @@ class Snapshots:
     def __init__(self, budget: int | None) -> None:
         self.budget, self._follows_model = USUAL_BUDGET if budget is None else budget, budget is None
         self._kept: list[Snapshot] = []
-        self._variables: dict[Shared, None] = {}
+        self._variables: list[ref[Shared]] = []
         self._due = 0.0
 
     @property
@@ -48,13 +63,15 @@ class Snapshots:
         return list(map(_call, self._kept))
 
     def cover(self, variables: Sequence[Shared]) -> None:
-        """Include these variables. No recorded call has updated a new one, so it was always as it is."""
-        new = [variable for variable in variables if variable not in self._variables]
-        present = dict(zip(new, read(new), strict=True))
-        for snapshot in self._kept:
-            snapshot.values.update(present)
-        self._variables.update(dict.fromkeys(new))
-        wanted = FEWEST_USEFUL * sum(value.nbytes for value in read(self._variables))
+        """Include these variables, and forget those that are gone."""
+        self._variables = list(_alive([*self._variables, *map(ref, variables)]))
+        present = self._present()
+        # No recorded call has updated a new variable, so it was always as it is.
+        self._kept = [
+            Snapshot.of(call, {key: values.get(key, value) for key, value in present.items()})
+            for call, values, _ in self._kept
+        ]
+        wanted = FEWEST_USEFUL * sum(value.nbytes for value in present.values())
         if self._follows_model and wanted > self.budget:
             self.budget = max(self.budget, min(wanted, available_memory() // 4))
 
@@ -66,12 +83,11 @@ class Snapshots:
 
     def take(self, call: int) -> None:
         """Keep the present values, and drop the snapshots that will be missed least."""
-        kept, values = self._kept, read(self._variables)
+        kept, snapshot = self._kept, Snapshot.of(call, self._present())
         if kept and kept[-1].call == call:
             kept.pop()
-        size = sum([value.nbytes for value in values])
-        kept.append(Snapshot(call, dict(zip(self._variables, values, strict=True)), size))
-        self._due = perf_counter() + size * SECONDS_PER_BYTE if size > FREE_BYTES else 0.0
+        kept.append(snapshot)
+        self._due = perf_counter() + snapshot.size * SECONDS_PER_BYTE if snapshot.size > FREE_BYTES else 0.0
         while len(kept) > MAXIMUM_COUNT or (kept and sum(map(_size, kept)) > self.budget):
             del kept[self._least_missed()]
 
@@ -85,6 +101,10 @@ class Snapshots:
                 f"Snapshots have {self.budget:,} bytes, which Monitor(snapshot_bytes=...) changes"
             )
         return self._kept[position]
+
+    def _present(self) -> dict[ref[Shared], Any]:
+        variables = _alive(self._variables)
+        return dict(zip(variables, read(variables.values()), strict=True))
 
     def _least_missed(self) -> int:
         """The snapshot whose loss leaves the smallest gap for its age. Of the last two, the newer stays."""

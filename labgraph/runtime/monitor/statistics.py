@@ -145,15 +145,16 @@ class Table:
                 readings += _measured(to_host(old[position]), to_host(outcome.new_values[position]))
         self.rows.append([call, *(float(to_host(outcome.outputs[p])) for p in self._scalars), *readings])
 
-    def drain(self) -> Iterator[tuple[SeriesName, Array, Array]]:
+    def drain(self) -> list[tuple[SeriesName, Array, Array]]:
         """The waiting rows, as the calls and values of each series."""
-        rows, self.rows = self.rows, []
-        if rows:
-            columns = dict(zip(self._keys, np.array(rows).T, strict=True))
-            calls = columns["call"].astype(np.int64)
-            with np.errstate(all="ignore"):
-                series = list(self._series(columns))
-            yield from ((name, calls, values.copy()) for name, values in series)
+        if not self.rows:
+            return []
+        columns = dict(zip(self._keys, np.array(self.rows).T, strict=True))
+        calls = columns["call"].astype(np.int64)
+        with np.errstate(all="ignore"):
+            series = [(name, calls, values.copy()) for name, values in self._series(columns)]
+        self.rows = []  # only now, so that an interrupt loses none
+        return series
 
     def _series(self, columns: dict[Hashable, Array]) -> Iterator[tuple[SeriesName, Array]]:
         for position, name in zip(self._scalars, self._outputs, strict=True):

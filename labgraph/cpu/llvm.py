@@ -95,7 +95,7 @@ def compile_module(source: str, machine: Machine) -> bytes:
         # Code generation would abort the process on that, so such a module keeps its cells in memory.
         for promote in (True, False):
             with llvm.parse_assembly(source, context) as module:
-                module.triple, module.data_layout = machine.triple, str(target.target_data)
+                module.triple, module.data_layout = target.triple, str(target.target_data)
                 if not promote or _promote_cells(module, target):
                     binary = _emit_object(module, target)
                     break
@@ -116,9 +116,10 @@ def _emit_object(module: Any, target: Any) -> bytes:
 
 def _target_machine(machine: Machine) -> Any:
     _initialize()
-    return llvm.Target.from_triple(machine.triple).create_target_machine(
-        machine.cpu, machine.features, opt=1, codemodel="small", reloc="pic", jit=True
-    )
+    # Windows has no table for far calls, so there every address is spelt out, as llvmlite's default does.
+    model = {"codemodel": "jitdefault"} if machine.is_windows else {"codemodel": "small", "reloc": "pic"}
+    target = llvm.Target.from_triple(machine.triple)
+    return target.create_target_machine(machine.cpu, machine.features, opt=1, jit=True, **model)
 
 
 def _promote_cells(module: Any, target: Any) -> bool:
@@ -162,7 +163,9 @@ class Library:
         with _users.joined():
             empty = llvm.parse_assembly("")
             # LLVM's own memory manager may put constants out of their code's reach, and then aborts.
-            self._engine = llvm.create_mcjit_compiler(empty, _target_machine(host()), use_lmm=True)
+            self._engine = llvm.create_mcjit_compiler(
+                empty, _target_machine(host()), use_lmm=not host().is_windows
+            )
             for binary in binaries:
                 self._engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
             self._engine.finalize_object()

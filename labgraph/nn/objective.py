@@ -167,7 +167,8 @@ class Objective:
         return [shape_of(output, shapes) for output in self.model.outputs]
 
     def _function(self, graph: Sequence[Variable], updates: Any, name: str) -> Function:
-        outputs = [+variable for variable in graph[: len(self.results)]]
+        with group("loss"):
+            outputs = [+variable for variable in graph[: len(self.results)]]
         for output, label in zip(outputs, self.results, strict=True):
             output.name = label.lstrip("#")
         return function(self.inputs, outputs, updates, name=name, **self.model.setup.options)

@@ -13,6 +13,8 @@ from labgraph.graph.source import Source, source_of, user_source_of
 from labgraph.runtime.engines import Timing
 
 SHOWN_ROWS = 10
+SHOWN_LAYERS = 2
+SHOWN_WIDTH = 100
 
 
 class Profile:
@@ -72,7 +74,7 @@ class Profile:
         total = self.seconds or 1.0
 
         def row(seconds: float, text: str) -> str:
-            return f"  {seconds / total:6.1%} {seconds / self.calls * 1e3:10.4f}  {text}"[:110]
+            return f"  {seconds / total:6.1%} {seconds / self.calls * 1e3:10.4f}  {text}"[:SHOWN_WIDTH]
 
         heading = f"  {'share':>6} {'ms a call':>10}  "
         lines = [
@@ -96,6 +98,12 @@ class Profile:
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
+def layers_of(nodes: Sequence[Node]) -> str:
+    """The layers that made these nodes, to follow a label. One line may stand for all those of a model."""
+    layers = dict.fromkeys("/".join(node.origin.groups) for node in nodes if node.origin.groups)
+    return f" in {', '.join(list(layers)[:SHOWN_LAYERS])}" if layers else ""
+
+
 def _line(node: Node) -> Source | None:
     source = user_source_of(node.origin) or source_of(node.origin)
     if source is None:
@@ -108,4 +116,4 @@ def _line(node: Node) -> Source | None:
 def _contents(nodes: Sequence[Node]) -> str:
     numbers = sorted({line.line for line in map(_line, nodes) if line is not None})
     operations = " ".join(dict.fromkeys(node.op.label for node in nodes))
-    return f", line {' '.join(map(str, numbers))}: {operations}" if numbers else ""
+    return f", line {' '.join(map(str, numbers))}{layers_of(nodes)}: {operations}" if numbers else ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -72,17 +72,14 @@ def charts(runs: Mapping[str, Monitor]) -> list[Chart]:
     found: dict[tuple[str, str], Chart] = {}
     for position, (run, monitor) in enumerate(runs.items()):
         counts: Counter[str] = Counter()
-        for name, group, subject in monitor.series():
-            tab, title = _SHARED_CHARTS.get(group, (CURVES, name))
-            label = " ".join(filter(None, [run, "" if tab in (CURVES, "Speed") else subject])) or title
+        for tab, title, name, subject in _placed(monitor, is_alone=len(runs) == 1):
+            label = f"{run} {subject}".strip() or title
             style = position + counts[title] * (len(COLOURS) if len(runs) > 1 else 1)
             counts[title] += 1
             line = Line(label, *monitor.curve(name, CURVE_POINTS if tab == CURVES else DETAIL_POINTS), style)
-            chart = Chart(
-                title, tab, [], tab in ("Weights", "Guard"), monitor.big if tab == "Guard" else None
-            )
-            if len(line.calls):
-                found.setdefault((tab, title), chart).lines.append(line)
+            threshold = monitor.big if tab == "Guard" else None
+            chart = Chart(title, tab, [], tab in ("Weights", "Guard"), threshold)
+            found.setdefault((tab, title), chart).lines.append(line)
     return sorted(map(_legible, found.values()), key=lambda chart: _TABS.index(chart.tab))
 
 
@@ -93,6 +90,22 @@ def state_chart(report: Report) -> Chart | None:
         for style, (name, values) in enumerate(report.states.items())
     ]
     return Chart(f"peak of each state of scan '{report.scan}'", "", lines, True) if lines else None
+
+
+def _placed(monitor: Monitor, is_alone: bool) -> Iterator[tuple[str, str, str, str]]:
+    """The tab, the chart's title and the name of each series that is drawn, and what to call its line."""
+    series = monitor.series()
+    subjects = {each.subject for each in series}
+    is_crowded = sum(each.group == "norm" for each in series) > MOST_LINES
+    for name, group, subject in series:
+        tab, title = _SHARED_CHARTS.get(group, (CURVES, name))
+        measure = name.removeprefix("val_")
+        # Validation is read against training, unless several runs share the charts.
+        if tab == CURVES and is_alone and measure != name and measure in subjects:
+            yield tab, measure, name, name
+        # An optimiser's state, which is named after its weight, would crowd out the weights.
+        elif not (tab == "Weights" and is_crowded and subject.rpartition("/")[0] in subjects):
+            yield tab, title, name, "" if tab in (CURVES, "Speed") else subject
 
 
 def _legible(chart: Chart) -> Chart:

@@ -16,13 +16,13 @@ from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node
 from labgraph.graph.source import user_source_of
 from labgraph.graph.traversal import leaves, toposort
+from labgraph.runtime.profiles import Profile, layers_of
 from labgraph.widgets.document import Document, Shapes
 from labgraph.widgets.items import Item
 from labgraph.widgets.locations import Json
 
 if TYPE_CHECKING:
     from labgraph.runtime.functions import Function
-    from labgraph.runtime.profiles import Profile
 
 LONGEST_SOURCE = 200_000
 MOST_STATEMENTS = 400
@@ -152,7 +152,7 @@ def profile_json(document: Document, profile: Profile) -> Json:
         for source, seconds in profile.by_line()[:MOST_ROWS]
     ]
     by_kernel = [
-        row(_TITLES.get(label, label), next(iter(_lines(document, nodes)), None), seconds)
+        row(_TITLES.get(label, label) + layers_of(nodes), next(iter(_lines(document, nodes)), None), seconds)
         for label, nodes, seconds, _ in kernels[:MOST_ROWS]
     ]
     tables = [

@@ -41,7 +41,7 @@ class Document:
         self.items = fold(self._flow.items, self._flow.items_of(outputs), self._flow.items_of(updates))
         for box in self.items:
             if box.kind == "gradient":
-                box.producers = [cost for cost in self._flow.costs if not cost.in_gradient]
+                box.producers = self._flow.costs
         ranked = sorted(
             self._flow.items, key=lambda i: (not i.in_gradient, i.kind == "scan", bool(i.producers))
         )

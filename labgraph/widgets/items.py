@@ -94,10 +94,9 @@ class Flow:
 
     @property
     def costs(self) -> list[Item]:
-        """The last value whose expression has a derivative in the graph, if there is one."""
-        forward = [
-            item for item in self.items if item.kind in ("operation", "result") and not item.is_backward
-        ]
+        """Once the items are folded: the last value of the model whose expression has a derivative."""
+        values = [item for item in self.items if item.kind in ("operation", "result")]
+        forward = [item for item in values if not any(box.kind in STAGES for box in item.lineage())]
         candidates = [item for item in forward if item.origin and item.origin.frames in self._differentiated]
         return sorted(candidates, key=lambda item: item.scan is None)[-1:]
 

@@ -313,6 +313,14 @@ def test_a_fit_that_is_interrupted_anywhere_can_go_on(stride, tmp_path):
     assert moment > 1000
 
 
+def test_a_report_and_a_profile_name_the_layer():
+    model = nn.Sequential([nn.Dense(1), nn.Dense(1, "exponential", kernel_initializer=1.0)], seed=0)
+    model.fit(X, Y, loss="mse", mode="reference", profile=True, verbose=False)
+    with pytest.raises(lg.NanGuardError, match=r"\^ in dense_2"):
+        model.fit(X * 1e6, Y, verbose=False)
+    assert " in " in str(lg.last_report.function.profile).partition("kernel\n")[2]
+
+
 @in_numpy
 def test_lists_of_one_input_and_one_output():
     x = T.fmatrix()

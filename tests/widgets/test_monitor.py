@@ -10,6 +10,7 @@ import pytest
 
 import labgraph as lg
 import labgraph.tensor as T
+from labgraph import nn
 from labgraph.widgets import MonitorView, monitor_figure
 from labgraph.widgets.charts import CURVE_POINTS, MOST_LINES
 
@@ -135,3 +136,13 @@ def test_a_run_has_one_colour_in_every_chart():
     assert loss[0] != loss[1] and score == loss[1:] and set(guard[:-1]) == set(loss)
     live = {chart["title"]: chart["lines"] for chart in MonitorView(runs).progress["charts"]}
     assert [line["colour"] for line in live["score"]] == score
+
+
+def test_a_model_shows_validation_beside_training_and_weights_without_their_optimiser():
+    model, data = nn.Sequential([nn.Dense(1) for _ in range(3)]), np.eye(4)
+    with lg.Monitor(show=False) as monitor:
+        model.fit(data, data[0], loss="mse", optimizer="adam", validation_split=0.25, mode="reference")
+    view = MonitorView(monitor)
+    assert list(lines(view, "loss")) == ["loss", "val_loss"]
+    assert list(lines(view, "update ratio")) == [weight.name for weight in model.weights]
+    assert "dense/kernel/mean/update_ratio" in monitor.history

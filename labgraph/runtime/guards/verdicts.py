@@ -137,7 +137,9 @@ def _bare(
     report.inputs = {
         name: to_host(argument).copy() for name, argument in zip(names.values(), values, strict=False)
     }
-    report.notes = tuple(notes_at(variable.origin, "" if node else None))
+    # One line of the user's may stand for all the layers of a model.
+    label = f"in {'/'.join(variable.origin.groups)}" if variable.origin.groups else ""
+    report.notes = tuple(notes_at(variable.origin, label if node else None))
     report.action, report.variable, report.function = action, variable, function
     return report
 

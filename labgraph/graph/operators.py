@@ -9,15 +9,14 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
 from labgraph.graph.settings import config
+from labgraph.graph.types import Array, TensorType, boxed
 
 if TYPE_CHECKING:
     from labgraph.graph.nodes import Variable
-    from labgraph.graph.types import Array, TensorType
 
 
 @cache
@@ -148,6 +147,8 @@ class Operators:
     floor, ceil, trunc = _method("floor"), _method("ceil"), _method("trunc")
     deg2rad, rad2deg = _method("deg2rad"), _method("rad2deg")
     nonzero_values = _method("nonzero_values")
+    conj = conjugate = _method("positive")
+    real, imag = property(conj), property(zeros_like)
     set, inc = _method("set_subtensor"), _method("inc_subtensor")
 
     def copy(self, name: str | None = None) -> Variable:
@@ -210,11 +211,12 @@ class Operators:
         raise TypeError("variables never change: write x = T.set_subtensor(x[index], value)")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return self._as_array(dtype, sys._getframe(1))
+
+    def _as_array(self, dtype: Any, caller: FrameType) -> Array:
         # `np.prod([batch, steps])` only multiplies its items, which works on symbolic scalars too.
-        if not self.type.shape and dtype is None and sys._getframe(1).f_code.co_name == "_wrapreduction":
-            holder = np.empty((), object)
-            holder[()] = self
-            return holder
+        if not self.type.shape and dtype is None and caller.f_code.co_name == "_wrapreduction":
+            return boxed(self)
         raise TypeError(
             "a symbolic variable has no value for NumPy: use the function of that name in labgraph.tensor, "
             "index an array as T.constant(array)[i], wrap a function with lg.as_op, or call .eval()"

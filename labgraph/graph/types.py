@@ -57,6 +57,15 @@ class TensorType(NamedTuple):
             raise TypeError(f"expected {self}, not {np.asarray(data).dtype} {format_shape(array.shape)}")
         return array
 
+    def values_eq(self, a: Array, b: Array) -> bool:
+        """Whether two values have the same shape and elements, NaN included."""
+        return np.array_equal(a, b, equal_nan=True)
+
+    def values_eq_approx(self, a: Array, b: Array) -> bool:
+        """The same, up to rounding."""
+        absolute = 1e-5 if self.dtype == "float32" else 1e-8
+        return np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-5, absolute, equal_nan=True)
+
     def clone(self, dtype: str | None = None, broadcastable: Sequence[bool] | None = None) -> TensorType:
         """This type with another dtype, or with other axes of length 1."""
         shape = self.shape if broadcastable is None else tuple(1 if one else None for one in broadcastable)
@@ -70,3 +79,10 @@ def format_shape(shape: StaticShape) -> str:
     """A shape as NumPy prints it, with ? for an unknown length."""
     lengths = ", ".join("?" if length is None else str(length) for length in shape)
     return f"({lengths},)" if len(shape) == 1 else f"({lengths})"
+
+
+def boxed(item: Any) -> Array:
+    """An array whose one element is this object."""
+    box = np.empty((), object)
+    box[()] = item
+    return box

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
+from labgraph.theano.callers import answer_theano_code
 from labgraph.theano.importer import Finder, TheanoModule
 from labgraph.theano.legacy import KerasWatcher, restore_removed_names
-from labgraph.theano.names import hide_python_names
 from labgraph.theano.truth import answer_as_theano
 
 
@@ -24,5 +24,5 @@ def install() -> None:
         )
     restore_removed_names()
     answer_as_theano()
-    hide_python_names()
+    answer_theano_code()
     sys.meta_path[:0] = [Finder(), KerasWatcher()]

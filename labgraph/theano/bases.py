@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from labgraph.graph import nodes
-from labgraph.graph.types import Array, TensorType
+from labgraph.graph.types import Array, TensorType, boxed
 from labgraph.theano.absent import DisconnectedType, NullType
 
 OBJECT = "object"
@@ -59,13 +59,6 @@ class Generic(Type):
 
 
 generic = Generic()
-
-
-def boxed(item: Any) -> Array:
-    """An object as the value of a variable."""
-    box = np.empty((), OBJECT)
-    box[()] = item
-    return box
 
 
 def unboxed(value: Array) -> Any:

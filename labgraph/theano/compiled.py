@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,7 @@ from labgraph.graph.nodes import Variable
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import substitute
 from labgraph.runtime.arguments import ArgumentError
+from labgraph.runtime.profiles import Profile
 from labgraph.tensor.shared import Shared
 from labgraph.theano.bases import OBJECT, unboxed
 from labgraph.theano.graphs import without_marks
@@ -126,6 +128,15 @@ class Function(runtime.Function):
         stores = {slot.store for slot in self._slots if slot.updates}
         return [variable for variable in self.shared if variable not in stores]
 
+    @property
+    def profile(self) -> Profile | None:
+        """The times of the profiled calls."""
+        return vars(self)["profile"]  # type: ignore[no-any-return]
+
+    @profile.setter
+    def profile(self, profile: Profile) -> None:
+        profile.__class__, vars(self)["profile"] = _Profile, profile
+
     @cached_property
     def fn(self) -> _Machine:
         """`f.fn()` calls a function that needs no arguments."""
@@ -191,6 +202,14 @@ class Function(runtime.Function):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _loaded, (super().__reduce__(), self._slots), {"trust_input": self.trust_input}
+
+
+class _Profile(Profile):
+    """labgraph's profile, whose totals also have Theano's names."""
+
+    fct_call_time = vm_call_time = Profile.seconds
+    compile_time = Profile.compile_seconds
+    fct_callcount = property(attrgetter("calls"))
 
 
 class _Machine:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Sequence
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -14,14 +16,15 @@ from labgraph.graph.errors import GraphError, GraphWarning
 from labgraph.graph.evaluate import evaluate
 from labgraph.graph.nodes import Constant, Node, Variable, node_hooks
 from labgraph.graph.origin import PACKAGE_FOLDER
-from labgraph.graph.traversal import placeholder_for_value, reapply
-from labgraph.graph.types import Array
+from labgraph.graph.traversal import Visit, placeholder_for_value, reapply
+from labgraph.graph.types import Array, boxed
 from labgraph.runtime.arrays import to_host
 from labgraph.tensor.shared import Shared
-from labgraph.theano.bases import OBJECT, boxed, unboxed
+from labgraph.theano.bases import OBJECT, unboxed
 
 _COMPILING = tuple(PACKAGE_FOLDER + name + os.sep for name in ("runtime", "compile", "widgets", "kernel"))
 _policy = "off"
+_copying = ContextVar("copying", default=False)
 
 
 class MissingTestValueError(GraphError, AttributeError):
@@ -38,6 +41,23 @@ def set_policy(policy: str) -> None:
 def is_on() -> bool:
     """Whether test values are being computed."""
     return _policy != "off"
+
+
+def inheriting_values(visit: Visit) -> Visit:
+    """A way to copy a node in which, as in Theano, no test value is computed: each copy keeps the old one."""
+
+    def copy(node: Node, inputs: Sequence[Variable]) -> Sequence[Variable]:
+        token = _copying.set(True)
+        try:
+            results = visit(node, inputs)
+        finally:
+            _copying.reset(token)
+        for new, old in zip(results, node.outputs, strict=True):
+            if hasattr(vars(old).get("tag"), "test_value") and new.ndim == old.ndim:
+                new.tag.test_value = old.tag.test_value
+        return results
+
+    return copy
 
 
 def value_of(variable: Variable) -> Array | None:
@@ -108,6 +128,8 @@ def _callers() -> list[FrameType]:
 
 
 def _compute(node: Node) -> None:
+    if _copying.get():
+        return
     callers = [frame.f_code for frame in _callers()]
     if any(code is _compute.__code__ or code.co_filename.startswith(_COMPILING) for code in callers):
         return

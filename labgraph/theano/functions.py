@@ -25,6 +25,7 @@ from labgraph.theano.graphs import clone
 from labgraph.theano.inputs import In, Out, Slot
 from labgraph.theano.modes import MonitorMode, core_mode, get_mode
 from labgraph.theano.settings import config
+from labgraph.theano.sparse_functions import has_sparse, sparse_function
 from labgraph.theano.usage import (
     MisplacedInputError,
     UnusedInputError,
@@ -58,15 +59,19 @@ def function(
         raise TypeError("inputs must be a list of variables, as in theano.function([x], y)")
     if not isinstance(no_default_updates, bool | list | tuple):
         raise TypeError("no_default_updates must be a boolean or a list of shared variables")
+    updates, givens, outputs = as_pairs(updates, "updates"), as_pairs(givens, "givens"), _unwrapped(outputs)
+    options = {"name": name, "guard": config.guard if guard is None else guard, "device": device}
+    if has_sparse(inputs, outputs, *updates, *givens):
+        options |= {"mode": mode, "no_default_updates": no_default_updates, "profile": profile}
+        dense = partial(function, allow_input_downcast=allow_input_downcast, **options)
+        return sparse_function(dense, inputs, outputs, updates, givens)  # type: ignore[return-value]
     entries = [entry if isinstance(entry, In) else In(entry) for entry in inputs]
     slots = [Slot.of(entry, allow_input_downcast) for entry in entries]
-    updates, givens = as_pairs(updates, "updates"), as_pairs(givens, "givens")
     _check_distinct([slot.variable for slot in slots], givens)
     count_as_used(value for _, value in givens)
     updates += [
         (slot.store, entry.update) for entry, slot in zip(entries, slots, strict=True) if slot.updates
     ]
-    outputs = _unwrapped(outputs)
     if not rebuild_strict:
         results = clone([*_listed(outputs), *(as_variable(value) for _, value in updates)], givens, False)
         (outputs, updates), givens = _arranged(results, outputs, [target for target, _ in updates]), []
@@ -77,10 +82,8 @@ def function(
     build = partial(
         runtime.function,
         mode="reference" if _holds_objects(arguments, roots) else core_mode(mode),
-        device=device,
-        guard=config.guard if guard is None else guard,
         profile=bool(config.profile if profile is None else profile),
-        name=name,
+        **options,
     )
     try:
         made = build(arguments, outputs, updates, givens, no_default_updates=no_default_updates)

@@ -107,9 +107,11 @@ def grad(
             return arranged_like(wrt, [NullType(error.args[0])()])
         options = constants, "ignore", add_names, known_grads, return_disconnected, null_gradients
         return arranged_like(wrt, [grad(cost, x, *options) for x in targets])
-    if add_names and isinstance(cost, Variable) and cost.declared_name:
-        for x, result in zip(targets, results, strict=True):
-            if x.declared_name and result.owner and result.origin.phase == "backward":
+    for x, result in zip(targets, results, strict=True):
+        if result.owner and result.origin.phase == "backward":
+            # Programs compare the two types, and ours may have declared more lengths or fewer.
+            result.type = result.type._replace(shape=x.type.shape)
+            if add_names and x.declared_name and isinstance(cost, Variable) and cost.declared_name:
                 result.name = f"(d{cost.declared_name}/d{x.declared_name})"
     if return_disconnected == "zero":
         return arranged_like(wrt, results)

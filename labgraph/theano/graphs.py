@@ -14,6 +14,7 @@ from labgraph.runtime.definition import as_pairs, fitted
 from labgraph.tensor import elementwise
 from labgraph.tensor.inputs import Value, as_variable
 from labgraph.tensor.shared import Shared
+from labgraph.theano.eager import inheriting_values
 from labgraph.theano.monitoring import Watch
 from labgraph.theano.storage import Alias
 from labgraph.theano.usage import count_as_used
@@ -46,7 +47,7 @@ def clone_get_equiv(
         for leaf in group:
             memo.setdefault(leaf, _copy_of_leaf(leaf) if copied else leaf)
     nodes = toposort(outputs, memo)
-    memo.update(rebuild(outputs, memo, _copy_of_node))
+    memo.update(rebuild(outputs, memo, inheriting_values(_copy_of_node)))
     memo.update({node: memo[node.outputs[0]].owner for node in nodes})
     return memo
 
@@ -72,7 +73,7 @@ def clone(
             x: _copy_of_leaf(x) for x in leaves([*outputs, *copies.values()]) if not isinstance(x, Constant)
         }
         copies = fresh | dict(zip(copies, substitute(list(copies.values()), fresh), strict=True))
-    return arranged_like(output, substitute(outputs, copies, _retyped))
+    return arranged_like(output, substitute(outputs, copies, inheriting_values(_retyped)))
 
 
 def _replacement(new: Value, old: Variable, strict: bool) -> Variable:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from labgraph.graph.nodes import Variable
+from labgraph.graph.types import boxed
 from labgraph.runtime.arguments import ArgumentError, Signature
 from labgraph.tensor.shared import Shared
-from labgraph.theano.bases import OBJECT, boxed
+from labgraph.theano.bases import OBJECT
 from labgraph.theano.storage import Container, SharedVariable
 
 

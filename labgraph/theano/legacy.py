@@ -10,12 +10,16 @@ import math
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial, wraps
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+
+# The attributes of a file that Keras decodes, which its later versions wrote as text.
+_DECODED = ("model_config", "training_config", "keras_version", "backend", "layer_names", "weight_names")
 
 
 class ArgSpec(NamedTuple):
@@ -34,6 +38,11 @@ class _Casts:
         return lambda value: np.asarray(value).astype(dtype)
 
 
+def _common_type(array_types: Any, scalar_types: Any) -> np.dtype[Any]:
+    """`np.find_common_type`, in which only the kind of a scalar counts, as that of a Python number does."""
+    return np.result_type(*array_types, *(np.dtype(dtype).type(0).item() for dtype in scalar_types))
+
+
 def restore_removed_names() -> None:
     """Put back each removed name. None that a module still has is touched."""
     _restore(collections, {name: getattr(collections.abc, name) for name in collections.abc.__all__
@@ -48,13 +57,15 @@ def restore_removed_names() -> None:
         "ComplexWarning": np.exceptions.ComplexWarning, "AxisError": np.exceptions.AxisError,
     }  # fmt: skip
     numbers = {**dict.fromkeys(["Inf", "Infinity", "infty", "PINF"], np.inf), "NINF": -np.inf}
-    numbers |= dict.fromkeys(["NaN", "NAN"], np.nan)
+    numbers |= {"NaN": np.nan, "NAN": np.nan, "MAXDIMS": 32}
     functions = {
         "product": np.prod, "cumproduct": np.cumprod, "alltrue": np.all, "sometrue": np.any,
         "round_": np.round, "row_stack": np.vstack, "trapz": np.trapezoid, "mat": np.asmatrix,
         "in1d": lambda a, b, **options: np.isin(a, b, **options).ravel(), "asscalar": lambda a: a.item(),
         "asfarray": partial(np.asarray, dtype=float), "cast": _Casts(), "math": math,
+        "find_common_type": _common_type, "MachAr": partial(np.finfo, float), "warnings": warnings,
     }  # fmt: skip
+    _restore(np.linalg, {"linalg": np.linalg})
     _restore(np, {**types, **numbers, **functions})
 
 
@@ -99,13 +110,18 @@ def _bytes_for_keras(read: Callable[[Any, str], Any]) -> Callable[[Any, str], An
     @wraps(read)
     def read_attribute(attributes: Any, name: str) -> Any:
         value = read(attributes, name)
-        if not _keras_is_calling():
+        if not _keras_is_calling() or not (name.startswith(_DECODED) or _was_bytes(attributes, name)):
             return value
         if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
             return np.array(list(map(_encoded, value)))
         return _encoded(value)
 
     return read_attribute
+
+
+def _was_bytes(attributes: Any, name: str) -> bool:
+    text = sys.modules["h5py"].check_string_dtype(attributes.get_id(name).dtype)
+    return text is not None and bool(text.encoding == "ascii")
 
 
 def _encoded(value: Any) -> Any:

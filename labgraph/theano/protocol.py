@@ -14,7 +14,7 @@ from labgraph.graph import nodes
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Tag, Variable, next_serial, node_hooks
 from labgraph.graph.origin import current_origin
-from labgraph.graph.types import Array, TensorType
+from labgraph.graph.types import Array, TensorType, boxed
 from labgraph.tensor.creation import zeros_like
 from labgraph.tensor.elementwise import Elementwise
 from labgraph.tensor.inputs import as_variable, settle
@@ -22,7 +22,7 @@ from labgraph.tensor.lengths import known_length, lengths_of
 from labgraph.tensor.promotion import Cotangents
 from labgraph.tensor.python_op import PythonOp
 from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
-from labgraph.theano.bases import OBJECT, StandIn, boxed, unboxed
+from labgraph.theano.bases import OBJECT, StandIn, unboxed
 
 Storage = dict[Variable, list[Any]]
 

@@ -99,7 +99,8 @@ _INERT: dict[str, Any] = {
     "tensor.cmp_sloppy": 0, "traceback.limit": 8, "unittests.rseed": "666", "vm.lazy": None,
     "warn.round": False, "warn.ignore_bug_before": "0.9", "DebugMode.check_finite": True,
     "DebugMode.check_py": True, "DebugMode.check_c": True, "DebugMode.patience": 10,
-    "experimental.unpickle_gpu_on_cpu": False, "pickle_test_value": True, "profile_optimizer": False,
+    "experimental.unpickle_gpu_on_cpu": False, "pickle_test_value": True, "conv.assert_shape": False,
+    "openmp_elemwise_minsize": 200000, "profile_optimizer": False,
     "profiling.min_peak_memory": False, "profiling.n_apply": 20, "profiling.n_ops": 20,
 }  # fmt: skip
 _SPELLINGS = {name.lower(): name for name in (*_SETTINGS, *_INERT)}

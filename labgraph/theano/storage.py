@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from importlib import import_module
 from numbers import Number
 from typing import Any
 
@@ -12,11 +13,11 @@ import numpy as np
 
 from labgraph.graph.nodes import Variable
 from labgraph.graph.origin import PACKAGE_FOLDER
-from labgraph.graph.types import Array, TensorType
+from labgraph.graph.types import Array, TensorType, boxed
 from labgraph.tensor import shared as core
 from labgraph.tensor.commit import assign, writers_of
 from labgraph.tensor.inputs import Value, describe
-from labgraph.theano.bases import OBJECT, StandIn, boxed, generic, unboxed
+from labgraph.theano.bases import OBJECT, StandIn, generic, unboxed
 
 
 class Shared(core.Shared):
@@ -179,7 +180,7 @@ def shared_constructor(ctor: Callable[..., Shared], remove: bool = False) -> Cal
 
 def shared(
     value: Value, name: str | None = None, strict: bool = False, allow_downcast: Any = None, **options: Any
-) -> Shared:
+) -> Any:
     """A shared variable, of the type `generic` if the value is not made of numbers."""
     if isinstance(value, Variable):
         raise TypeError("a shared variable holds numbers, not a symbolic variable: pass value.eval()")
@@ -188,8 +189,10 @@ def shared(
             return construct(value, name=name, strict=strict, allow_downcast=allow_downcast, **options)
         except TypeError:
             continue
-    if hasattr(value, "toarray"):
-        raise TypeError("labgraph does not provide sparse tensors: pass value.toarray()")
+    if hasattr(value, "tocsr"):
+        return import_module("labgraph.theano.sparse").SparseTensorSharedVariable(value, name)
+    if isinstance(value, np.random.RandomState):
+        return import_module("labgraph.theano.random_states").randomstate_constructor(value, name)
     if not _is_numeric(value):
         return SharedVariable(name, generic, value, strict)
     return tensor_constructor(value, name, strict, allow_downcast, **options)

@@ -19,7 +19,9 @@ import labgraph.theano
 @pytest.fixture
 def theano(monkeypatch):
     """`import theano`, with all that `install()` changes undone afterwards."""
-    restored = {module: set(vars(module)) for module in (collections, fractions, inspect, time, np)}
+    restored = {
+        module: set(vars(module)) for module in (collections, fractions, inspect, time, np, np.linalg)
+    }
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setattr(lg.Variable, "name", vars(lg.Variable)["name"])
     monkeypatch.setenv("THEANORC", "")
@@ -29,7 +31,7 @@ def theano(monkeypatch):
     import theano
 
     yield theano
-    del lg.Variable.__bool__
+    del lg.Variable.__bool__, lg.Variable.__array__
     for module, names in added.items():
         for name in names:
             delattr(module, name)

@@ -45,9 +45,6 @@ def test_a_missing_name_says_so(theano):
         exec("from theano.tensor import nothing")
     with pytest.raises(ImportError, match="set device=cuda"):
         importlib.import_module("theano.gpuarray.dnn")
-    assert not isinstance(theano.tensor.matrix().type, theano.sparse.SparseType)
-    with pytest.raises(AttributeError, match="no sparse tensors"):
-        _ = theano.sparse.csr_matrix
 
 
 def test_nothing_is_shadowed_or_changed_unasked():

@@ -20,7 +20,8 @@ _CORE: dict[str, dict[str, str]] = {
         ".text": "pp=pprint pprint",
         ".bases": "Variable Constant Type Generic generic",
         ".compatibility": "PY3",
-        "labgraph.tensor": "dot sparse_grad=as_variable",
+        ".sparse": "dot",
+        "labgraph.tensor": "sparse_grad=as_variable",
         ".tensors": "as_op",
     },
     "version": {".settings": "version full_version=version short_version=version"},
@@ -71,13 +72,6 @@ _CORE: dict[str, dict[str, str]] = {
             GradScale=CustomGradient""",
         "labgraph.runtime.gradient_check": "GradientError",
     },
-    "scalar": {
-        ".variables": "upcast constant float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64",
-        "labgraph.tensor": """as_scalar=as_variable add sub mul true_div pow neg abs_ sqr sqrt exp log tanh
-            maximum minimum switch""",
-    },
-    "scalar.basic": {"also": "theano.scalar"},
-    "scalar.sharedvar": {".storage": "shared", "labgraph.tensor.shared": "ScalarSharedVariable=Shared"},
 }
 
 _SCAN: dict[str, dict[str, str]] = {

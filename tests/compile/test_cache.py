@@ -32,7 +32,6 @@ def builds(scale=2.0, table=(1.0, 2.0, 3.0)):
 
 def test_an_equal_graph_is_not_built_again(folder):
     assert [builds(), builds(), builds(table=(5.0, 6.0, 7.0)), builds(scale=3.0)] == [1, 0, 0, 1]
-    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
 @pytest.mark.parametrize(
@@ -71,8 +70,10 @@ def test_a_cache_that_cannot_be_written_costs_only_time(folder, monkeypatch):
         assert builds() == 1
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
 def test_a_folder_that_others_can_write_is_not_trusted(folder):
     builds()
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     folder.chmod(0o777)
     assert builds() == 1
 

@@ -23,7 +23,7 @@ _UFUNCS = {
 @cache
 def _c_function(name, dtype, arity):
     suffix, c_type = {"float32": ("f", ctypes.c_float), "float64": ("", ctypes.c_double)}[dtype]
-    function = ctypes.CDLL(ctypes.util.find_library("m"))[name + suffix]
+    function = ctypes.CDLL(ctypes.util.find_library("m") or "ucrtbase")[name + suffix]
     function.restype, function.argtypes = c_type, [c_type] * arity
     return np.frompyfunc(function, arity, 1)
 

@@ -42,6 +42,7 @@ lock: .venv/pyvenv.cfg
 .venv/installed: .venv/pyvenv.cfg pyproject.toml requirements-dev.lock $(VIEWS)
 	$(INSTALL) --python .venv --requirements requirements-dev.lock
 	$(INSTALL) --python .venv --no-deps --reinstall --editable .
+	"$(BIN)/python" -m compileall -q labgraph
 	touch $@
 
 # The peers pin their own versions of llvmlite and NumPy, so they get an environment of their own.

@@ -26,6 +26,8 @@ ARCHITECTURES = {
 }
 # Characters of IR that are compiled together: enough to repay a thread, and few enough to abandon soon.
 SMALLEST_PIECE, LARGEST_PIECE = 1 << 14, 1 << 18
+# More would only wait for their turn to parse.
+MOST_BUILD_THREADS = 6
 
 
 class Code:
@@ -60,8 +62,9 @@ class Code:
         return 0
 
     def artifact(self) -> Any:
-        size = min(LARGEST_PIECE, max(SMALLEST_PIECE, self._module.size // (2 * config.threads)))
-        binaries = compile_pieces(self._module.pieces(size), self._machine, config.threads)
+        threads = min(config.threads, MOST_BUILD_THREADS)
+        size = min(LARGEST_PIECE, max(SMALLEST_PIECE, self._module.size // (2 * threads)))
+        binaries = compile_pieces(self._module.pieces(size), self._machine, threads)
         return binaries, tuple(self._layout), len(self.timed)
 
 

@@ -24,6 +24,7 @@ lint: .venv/installed
 	cd extension && $(WITH_NODE) npm run --silent check
 
 benchmarks: .venv-peers/installed
+	.venv-peers/bin/python -m compileall -q labgraph benchmarks
 	.venv-peers/bin/python -m benchmarks $(BENCHMARK_OPTIONS)
 
 # Installs nothing, so that it runs with no network. docs/gpu.md says what GPU_PYTHON must have.

@@ -6,9 +6,10 @@ These conveniences point down the layers, so they import what they forward to wh
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib import import_module
+from numbers import Number
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -37,11 +38,19 @@ def _method(name: str) -> Callable[..., Variable]:
     return method
 
 
-def _reflected(name: str) -> Callable[..., Variable]:
-    def method(self: Variable, other: Any) -> Variable:
-        return _operation(name)(other, self)
+def _operator(name: str, reflection: str) -> tuple[Callable[..., Variable], Callable[..., Variable]]:
+    """The two methods of a binary operator. An object that is no array may take over by its `reflection`."""
 
-    return method
+    def method(self: Variable, other: Any) -> Any:
+        try:
+            return _operation(name)(self, other)
+        except TypeError:
+            is_data = isinstance(other, Sequence | Number | dict) or hasattr(other, "__array__")
+            if hasattr(other, reflection) and not is_data:
+                return NotImplemented
+            raise
+
+    return method, lambda self, other: _operation(name)(other, self)
 
 
 def _sequence(arguments: tuple[Any, ...]) -> Any:
@@ -101,20 +110,20 @@ class Operators:
             "a variable has no .at: write T.set_subtensor(x[i], y) or T.inc_subtensor(x[i], y)"
         )
 
-    __add__, __radd__ = _method("add"), _reflected("add")
-    __sub__, __rsub__ = _method("subtract"), _reflected("subtract")
-    __mul__, __rmul__ = _method("multiply"), _reflected("multiply")
-    __truediv__, __rtruediv__ = _method("divide"), _reflected("divide")
-    __floordiv__, __rfloordiv__ = _method("floor_divide"), _reflected("floor_divide")
-    __mod__, __rmod__ = _method("remainder"), _reflected("remainder")
-    __divmod__, __rdivmod__ = _method("divmod"), _reflected("divmod")
-    __pow__, __rpow__ = _method("power"), _reflected("power")
-    __matmul__, __rmatmul__ = _method("matmul"), _reflected("matmul")
-    __and__, __rand__ = _method("bitwise_and"), _reflected("bitwise_and")
-    __or__, __ror__ = _method("bitwise_or"), _reflected("bitwise_or")
-    __xor__, __rxor__ = _method("bitwise_xor"), _reflected("bitwise_xor")
-    __lshift__, __rlshift__ = _method("left_shift"), _reflected("left_shift")
-    __rshift__, __rrshift__ = _method("right_shift"), _reflected("right_shift")
+    __add__, __radd__ = _operator("add", "__radd__")
+    __sub__, __rsub__ = _operator("subtract", "__rsub__")
+    __mul__, __rmul__ = _operator("multiply", "__rmul__")
+    __truediv__, __rtruediv__ = _operator("divide", "__rtruediv__")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide", "__rfloordiv__")
+    __mod__, __rmod__ = _operator("remainder", "__rmod__")
+    __divmod__, __rdivmod__ = _operator("divmod", "__rdivmod__")
+    __pow__, __rpow__ = _operator("power", "__rpow__")
+    __matmul__, __rmatmul__ = _operator("matmul", "__rmatmul__")
+    __and__, __rand__ = _operator("bitwise_and", "__rand__")
+    __or__, __ror__ = _operator("bitwise_or", "__ror__")
+    __xor__, __rxor__ = _operator("bitwise_xor", "__rxor__")
+    __lshift__, __rlshift__ = _operator("left_shift", "__rlshift__")
+    __rshift__, __rrshift__ = _operator("right_shift", "__rrshift__")
     __lt__, __le__ = _method("less"), _method("less_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __neg__, __pos__ = _method("negative"), _method("positive")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from labgraph.graph.types import Array, TensorType, boxed
 from labgraph.theano.absent import DisconnectedType, NullType
 
 OBJECT = "object"
+_THEANO_ATTRIBUTES = ("type", "owner", "index", "name", "auto_name", "container")
 
 
 class StandIn(type):
@@ -66,6 +68,22 @@ def unboxed(value: Array) -> Any:
     return value[()] if value.dtype == OBJECT else value
 
 
+def restore(variable: nodes.Variable, state: dict[str, Any]) -> None:
+    """Finish loading a leaf from a pickle, which Theano itself may have written."""
+    if "origin" not in vars(variable):
+        if state["owner"] is not None:
+            raise pickle.UnpicklingError(
+                "of Theano's own pickles, labgraph reads only inputs and shared variables"
+            )
+        declared = vars(state["type"])
+        type = TensorType(declared.get("dtype", "float32"), ()).clone(broadcastable=declared["broadcastable"])
+        nodes.Variable.__init__(variable, type, state["name"])
+        if "container" in state:
+            vars(variable)["value"] = np.array(vars(state["container"])["storage"][0], type.dtype, order="C")
+        state = {key: state[key] for key in state.keys() - _THEANO_ATTRIBUTES}
+    vars(variable).update(state)
+
+
 class Variable(nodes.Variable, metaclass=StandIn):
     """A variable, with Theano's order of arguments."""
 
@@ -75,6 +93,8 @@ class Variable(nodes.Variable, metaclass=StandIn):
         self, type: TensorType, owner: nodes.Node | None = None, index: int | None = None, name: Any = None
     ) -> None:
         super().__init__(type, name, owner, index or 0)
+
+    __setstate__ = restore
 
 
 class Constant(nodes.Constant, metaclass=StandIn):

@@ -13,19 +13,20 @@ from labgraph.theano.protocol import connections
 
 def connected(outputs: Iterable[Variable]) -> set[Variable]:
     """The variables whose elements affect those of the outputs."""
-    found = set(outputs)
+    found, joins = set(outputs), set()
     for node in reversed(toposort(found)):
         reached = [output in found for output in node.outputs]
         if not any(reached):
             continue
         if (steps := last_piece_of_join(node.outputs[0])) is not None:
             found.add(steps)
+            joins.add(node.inputs[0])
         elif isinstance(node.op, Scan):
             found.update(_read_by_loop(node, node.op, reached))
         else:
             rows = zip(node.inputs, connections(node), strict=True)
             found.update(variable for variable, row in rows if any(map(min, reached, row)))
-    return found
+    return found | joins
 
 
 def _read_by_loop(node: Node, op: Scan, reached: Sequence[bool]) -> list[Variable]:

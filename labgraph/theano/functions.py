@@ -8,8 +8,11 @@ import pickle
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from labgraph import runtime
 from labgraph.autodiff.derivatives import arranged_like
@@ -69,6 +72,7 @@ def function(
     slots = [Slot.of(entry, allow_input_downcast) for entry in entries]
     _check_distinct([slot.variable for slot in slots], givens)
     count_as_used(value for _, value in givens)
+    updates = [(target, _exactly_in_dtype(value, target)) for target, value in updates]
     updates += [
         (slot.store, entry.update) for entry, slot in zip(entries, slots, strict=True) if slot.updates
     ]
@@ -139,6 +143,15 @@ def _check_distinct(inputs: Sequence[Variable], givens: Sequence[tuple[Any, Any]
     for variable, _ in givens:
         if isinstance(variable, Variable) and variable in seen:
             raise RuntimeError(f"{variable!r} is both an input and replaced by givens; choose one")
+
+
+def _exactly_in_dtype(value: Any, target: Any) -> Any:
+    """Numbers in the dtype of the variable that they update, if it holds them: `0.0` resets a counter."""
+    if not isinstance(target, Variable) or not isinstance(value, Real | np.ndarray):
+        return value
+    with np.errstate(all="ignore"):
+        converted = np.asarray(value).astype(target.type.dtype)
+    return converted if np.array_equal(converted, value) else value
 
 
 def _holds_objects(inputs: Sequence[Variable], results: Sequence[Variable]) -> bool:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import pickle
 import zipfile
+from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -15,6 +16,13 @@ from labgraph.graph.types import Array
 from labgraph.tensor.shared import Shared
 
 _PICKLE = "pkl"
+
+
+def zipadd(func: Callable[[IO[bytes]], Any], zip_file: zipfile.ZipFile, name: str) -> None:
+    """Add what a function writes to a zip file. It may add other members meanwhile."""
+    member = io.BytesIO()
+    func(member)
+    zip_file.writestr(name, member.getbuffer())
 
 
 class StripPickler(pickle.Pickler):
@@ -47,8 +55,7 @@ class PersistentNdarrayID:
             return None
         if id(obj) not in self._written:
             name = self._resolve_name(obj)
-            with self.zip_file.open(name, "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, obj)
+            zipadd(lambda member: np.lib.format.write_array(member, obj), self.zip_file, name)
             self._written[id(obj)] = obj, f"ndarray.{name}"
         return self._written[id(obj)][1]
 
@@ -61,11 +68,11 @@ class PersistentSharedVariableID(PersistentNdarrayID):
     ) -> None:
         super().__init__(zip_file)
         self.allow_unnamed, self.allow_duplicates = allow_unnamed, allow_duplicates
-        self._names: dict[int, str] = {}
+        self.ndarray_names: dict[int, str] = {}
         self._taken = {_PICKLE}
 
     def _resolve_name(self, obj: Array) -> str:
-        wanted = name = self._names.get(id(obj)) or super()._resolve_name(obj)
+        wanted = name = self.ndarray_names.get(id(obj)) or super()._resolve_name(obj)
         if name in self._taken and not self.allow_duplicates:
             raise ValueError(f"several shared variables are named {name!r}")
         numbers = count(2)
@@ -76,7 +83,7 @@ class PersistentSharedVariableID(PersistentNdarrayID):
 
     def __call__(self, obj: Any) -> str | None:
         if isinstance(obj, Shared) and obj.declared_name:
-            self._names[id(obj.value)] = obj.declared_name
+            self.ndarray_names[id(obj.container.storage[0])] = obj.declared_name
         elif isinstance(obj, Shared) and not self.allow_unnamed:
             raise ValueError(f"the shared variable {obj!r} has no name")
         return super().__call__(obj)
@@ -106,13 +113,14 @@ def dump(
     persistent_id: Any = PersistentSharedVariableID,
 ) -> None:
     """Write an object to a zip file."""
-    with zipfile.ZipFile(file_handler, "w", zipfile.ZIP_DEFLATED) as archive:
-        # A zip file takes one member at a time, and the arrays come during the pickling.
-        pickled = io.BytesIO()
-        pickler = pickle.Pickler(pickled, protocol)
+
+    def write(member: IO[bytes]) -> None:
+        pickler = pickle.Pickler(member, protocol)
         pickler.persistent_id = persistent_id(archive)  # type: ignore[method-assign]
         pickler.dump(obj)
-        archive.writestr(_PICKLE, pickled.getvalue())
+
+    with zipfile.ZipFile(file_handler, "w", zipfile.ZIP_DEFLATED) as archive:
+        zipadd(write, archive, _PICKLE)
 
 
 def load(f: Any, persistent_load: Any = PersistentNdarrayLoad) -> Any:
@@ -121,8 +129,3 @@ def load(f: Any, persistent_load: Any = PersistentNdarrayLoad) -> Any:
         unpickler = pickle.Unpickler(io.BytesIO(archive.read(_PICKLE)), encoding="latin1")
         unpickler.persistent_load = persistent_load(archive)  # type: ignore[method-assign]
         return unpickler.load()
-
-
-def CudaNdarray_unpickler(array: Array) -> Array:
-    """Theano's pickles of arrays on a GPU call this function with their values."""
-    return array

@@ -17,7 +17,7 @@ from labgraph.graph.types import Array, TensorType, boxed
 from labgraph.tensor import shared as core
 from labgraph.tensor.commit import assign, writers_of
 from labgraph.tensor.inputs import Value, describe
-from labgraph.theano.bases import OBJECT, StandIn, generic, unboxed
+from labgraph.theano.bases import OBJECT, StandIn, generic, restore, unboxed
 
 
 class Shared(core.Shared):
@@ -80,6 +80,12 @@ class Shared(core.Shared):
         return Alias(self)
 
     __copy__ = clone
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Picklers that name arrays know each by the identity of `container.storage[0]`.
+        *construction, state = super().__reduce__()
+        is_own = "value" in state and self.type.dtype != OBJECT
+        return *construction, state | {"value": self.get_value(borrow=True)} if is_own else state
 
 
 def _can_hold(type: TensorType, value: Any) -> bool:
@@ -152,15 +158,7 @@ class SharedVariable(Shared, metaclass=StandIn):
         self.strict, self.allow_downcast = strict, allow_downcast
         self.set_value(value, borrow=True)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle that Theano itself wrote has no `value`, but a container with the array."""
-        if "value" in state:
-            vars(self).update(state)
-            return
-        array = np.array(vars(state["container"])["storage"][0], order="C")
-        type = TensorType(array.dtype.name, ()).clone(broadcastable=state["type"].broadcastable)
-        Variable.__init__(self, type, state["name"])
-        self.value, self.tag = array, state["tag"]
+    __setstate__ = restore
 
 
 class RandomStateSharedVariable(metaclass=StandIn):

@@ -49,8 +49,15 @@ _CORE: dict[str, dict[str, str]] = {
     "misc.safe_asarray": {".variables": "_asarray=asarray"},
     "misc.may_share_memory": {"numpy": "may_share_memory"},
     "misc.pkl_utils": {
-        ".pickles": """dump load StripPickler PersistentNdarrayID PersistentSharedVariableID
+        ".pickles": """dump load zipadd StripPickler PersistentNdarrayID PersistentSharedVariableID
             PersistentNdarrayLoad""",
+        "pickle": "CompatUnpickler=Unpickler",
+    },
+    # The paths in Theano's pickles of what was on a GPU.
+    "sandbox.cuda.var": {".storage": "CudaNdarraySharedVariable=SharedVariable"},
+    "sandbox.cuda.type": {
+        ".variables": "CudaNdarrayType=TensorType",
+        "numpy": "CudaNdarray_unpickler=asarray",
     },
     "updates": {".loops": "OrderedUpdates"},
     "ifelse": {"labgraph.control.ifelse": "ifelse", ".classes": "IfElse"},

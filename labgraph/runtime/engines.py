@@ -72,9 +72,16 @@ class Reference:
 
 
 def compiled(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], device: Device, verify: Verify, **options: Any
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    device: Device,
+    verify: Verify = lambda values: None,
+    **options: Any,
 ) -> Any:
-    """A graph that builds native code as its calls need it. The compiler loads here, on first use."""
+    """A graph that builds native code as its calls need it. The compiler loads here, on first use.
+
+    A part of a function needs no `verify`, since the whole has had its shapes verified.
+    """
     from labgraph.compile.staged import Staged
 
     parameters = {variable for variable in inputs if isinstance(variable, Shared)}

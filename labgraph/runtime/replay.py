@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterable, Mapping, Sequence
 
 from labgraph.control.scan_op import Scan
-from labgraph.control.stacks import TRIAL_STEPS
-from labgraph.graph.evaluate import Evaluator, evaluate, perform
-from labgraph.graph.limits import check_memory, reserve
+from labgraph.graph.evaluate import Evaluator, perform
+from labgraph.graph.limits import reserve
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.types import Array
-
-# A guard's search visits every step of a scan up to this long. In a longer one it looks for repeats.
-SHORT_SCAN = 200
-BYTES_OF_AN_ARRAY_OBJECT = 160
+from labgraph.runtime.tapes import Tape
 
 
 def scan_name(node: Node) -> str:
@@ -25,21 +19,26 @@ def scan_name(node: Node) -> str:
 
 
 class Recording:
-    """One evaluation of one graph. Of a scan it keeps each step's inputs, and replays the step on demand.
+    """One evaluation of one graph. Of a scan it keeps a tape, and replays a step on demand.
 
-    With a `limit`, each step of a long scan also has a pattern, which tells its elements beyond that limit.
+    A guard gives the `limit` of its magnitudes, for the patterns of the tapes.
     """
 
-    def __init__(
-        self, outputs: Sequence[Variable], given: Mapping[Variable, Array], limit: float | None = None
-    ) -> None:
-        self.values, self.limit = dict(given), limit
-        self.patterns: dict[Node, dict[int, int]] = {}
+    def __init__(self, graph: Evaluator, arguments: Iterable[Array], limit: float | None = None) -> None:
+        self.values, self.limit = dict(zip(graph.inputs, arguments, strict=True)), limit
         self.nodes: list[Node] = []
-        self.tapes: dict[Node, dict[int, Sequence[Array]]] = {}
-        self.results = evaluate(outputs, given, self._perform)
-        for output in outputs:
+        self.tapes: dict[Node, Tape] = {}
+        self._steps: dict[Node, Evaluator] = {}
+        graph(list(self.values.values()), self._perform)
+        for output in graph.outputs:
             self._settle(output)
+
+    @staticmethod
+    def of(
+        outputs: Sequence[Variable], given: Mapping[Variable, Array], limit: float | None = None
+    ) -> Recording:
+        """The recording of these outputs."""
+        return Recording(Evaluator(given, outputs), given.values(), limit)
 
     def __getitem__(self, variable: Variable) -> Array:
         return variable.value if isinstance(variable, Constant) else self.values[variable]
@@ -47,10 +46,9 @@ class Recording:
     def step(self, node: Node, index: int) -> Recording:
         """One step of a scan, recorded."""
         assert isinstance(node.op, Scan)
-        step = node.op.step
-        return Recording(
-            step.outputs, dict(zip(step.inputs, self.tapes[node][index], strict=True)), self.limit
-        )
+        if node not in self._steps:
+            self._steps[node] = Evaluator(node.op.step.inputs, node.op.step.outputs)
+        return Recording(self._steps[node], self.tapes[node][index], self.limit)
 
     def chosen(self, node: Node) -> list[Variable]:
         """The operands that a lazy node passed on."""
@@ -59,32 +57,13 @@ class Recording:
     def _perform(self, node: Node, arguments: Sequence[Array]) -> Sequence[Array]:
         for operand in node.inputs:
             self._settle(operand)
-        results = self._scan(node, arguments) if isinstance(node.op, Scan) else perform(node, arguments)
+        if isinstance(node.op, Scan):
+            self.tapes[node] = Tape(node, arguments, self.limit)
+        results = self.tapes[node].results if node in self.tapes else perform(node, arguments)
+        if not node.op.views:
+            reserve(sum([result.nbytes for result in results]))
         self._keep(node, results)
         return results
-
-    def _scan(self, node: Node, arguments: Sequence[Array]) -> list[Array]:
-        assert isinstance(node.op, Scan)
-        step, n_steps, limit = node.op.step, int(arguments[0]), self.limit
-        evaluator = Evaluator(step.inputs, step.outputs)
-        tape = self.tapes[node] = {}
-        patterns = self.patterns[node] = {}
-        carries = step.split_inputs(arguments[1:])[1]
-        step_bytes = sum(carry.nbytes for carry in carries) + BYTES_OF_AN_ARRAY_OBJECT * len(arguments)
-
-        def run_step(values: Sequence[Array], index: int) -> list[Array]:
-            reserve(step_bytes)
-            if len(tape) == TRIAL_STEPS and step.until is None:
-                check_memory((n_steps - TRIAL_STEPS) * step_bytes)
-            tape[index] = values
-            if limit is None or n_steps <= SHORT_SCAN:
-                return evaluator(values)
-            pattern = _Pattern(limit, values[len(step.constants) :])
-            results = evaluator(values, pattern.perform)
-            patterns[index] = pattern.digest()
-            return results
-
-        return node.op.run(arguments, run_step)
 
     def _keep(self, node: Node, results: Sequence[Array]) -> None:
         self.nodes.append(node)
@@ -104,33 +83,3 @@ class Recording:
                 pending += missing
             else:
                 self._keep(node, [self[v] for v in needed])
-
-
-class _Pattern:
-    """Which elements, of all that one step computes, are NaN, infinite or beyond a limit."""
-
-    def __init__(self, limit: float, leaves: Sequence[Array]) -> None:
-        self._limit = np.float64(limit)
-        self._arrays = [leaf for leaf in leaves if leaf.dtype.kind == "f"]
-        self._digest = 0
-
-    def perform(self, node: Node, arguments: Sequence[Array]) -> Sequence[Array]:
-        if isinstance(node.op, Scan):
-            inner = Evaluator(node.op.step.inputs, node.op.step.outputs)
-            results = node.op.run(
-                arguments, lambda values, _: (inner(values, self.perform), self.digest())[0]
-            )
-        else:
-            results = perform(node, arguments)
-        if not node.op.views:
-            self._arrays += [result for result in results if result.dtype.kind == "f"]
-        return results
-
-    def digest(self) -> int:
-        if self._arrays:
-            values, self._arrays = np.concatenate(self._arrays, axis=None), []
-            places = np.flatnonzero(~(np.abs(values) <= self._limit))
-            bad = values[places]
-            kinds = (np.isnan(bad), np.isinf(bad), bad > 0) if bad.size else ()
-            self._digest = hash((self._digest, places.tobytes(), *(kind.tobytes() for kind in kinds)))
-        return self._digest

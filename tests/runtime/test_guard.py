@@ -191,3 +191,32 @@ def test_a_long_scan_is_searched_only_where_its_steps_differ(monkeypatch, mode, 
     report = report_of(f, data)
     assert (report.op, report.phase, report.step, report.index) == (op, phase, 333, (2,))
     assert len(walked) < 100
+
+
+def test_a_million_steps_are_replayed_natively():
+    xs, gain = T.vector(), lg.shared(0.5)
+    hs, _ = lg.scan(lambda x, h: gain * h + lg.ifelse(x < 0, T.sqrt(-x), T.exp(x)), xs, 0.0)
+    data = np.tile(np.repeat([-1.0, 0.0], 100), 5000)
+    data[765_432] = 1000
+    report = report_of(lg.function([xs], updates={gain: gain - lg.grad(hs[-1], gain)}), data)
+    assert (report.op, report.step, report.operands) == ("exp", 765_432, (1000,))
+    assert report.states["h"][765_431:765_433].tolist() == [2, np.inf]
+
+
+@pytest.mark.parametrize("options", [{"checkpoint_every": 16}, {"truncate_gradient": 250}, {"stops": True}])
+def test_steps_of_a_long_scan_count_in_forward_order(options):
+    xs, w = T.vector(), lg.shared(1.0)
+    options = dict(options)
+    stops = options.pop("stops", False)
+
+    def step(x, h):
+        following = h * 0.99 + T.sqrt(x * w)
+        return (following, lg.until(x > 1)) if stops else following
+
+    hs, _ = lg.scan(step, xs, 0.0, **options)
+    f = lg.function([xs], updates={w: w - lg.grad(hs.sum(), w)}, mode="reference")
+    for planted, phase in ((-1, "forward"), (0, "backward")):
+        data = np.ones(300)
+        data[[207, 280]] = planted, 2
+        report = report_of(f, data)
+        assert (report.phase, report.op, report.step) == (phase, "sqrt", 207)

@@ -97,8 +97,8 @@ class _Narrowing:
         """The error of the first step that is wrong even when compiled alone."""
         assert isinstance(node.op, Scan)
         step = node.op.step
-        engine = compiled(step.inputs, step.outputs, self.device, _accept)
-        for index, values in Recording(node.outputs, self.given).tapes[node].items():
+        engine = compiled(step.inputs, step.outputs, self.device)
+        for index, values in Recording.of(node.outputs, self.given).tapes[node].items():
             given = dict(zip(step.inputs, (np.array(value, order="C") for value in values), strict=True))
             if wrong := _disagreement(step.outputs, given, engine(list(given.values()))):
                 inner = _Narrowing(self.device, given, (*self.steps, (scan_name(node), index)))
@@ -106,12 +106,8 @@ class _Narrowing:
         return None
 
     def _run(self, outputs: Sequence[Variable], **options: Any) -> tuple[Variable, Difference] | None:
-        engine = compiled(list(self.given), outputs, self.device, _accept, **options)
+        engine = compiled(list(self.given), outputs, self.device, **options)
         return _disagreement(outputs, self.given, engine(list(self.given.values()))) if outputs else None
-
-
-def _accept(values: Sequence[Array]) -> None:
-    """The whole function has verified these shapes."""
 
 
 def _disagreement(

@@ -50,7 +50,7 @@ class Audit:
         if not self._replacements:
             return
         given = dict(zip(self.written.leaves, values, strict=True))
-        failures = list(self._failures(Recording([*self.written.results, *self._costs], given), given, ()))
+        failures = list(self._failures(Recording.of([*self.written.results, *self._costs], given), given, ()))
         if failures:
             raise min(failures, key=lambda failure: failure[0])[1]
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from labgraph.control.scan_op import Scan
+from labgraph.graph.limits import reserve
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.traversal import toposort
 from labgraph.graph.types import Array
@@ -19,10 +20,12 @@ from labgraph.runtime.guards.report import Phase
 from labgraph.runtime.guards.steps import Level, written_levels
 from labgraph.runtime.modes import NanGuardMode
 from labgraph.runtime.replay import Recording
+from labgraph.runtime.tapes import Tape
 
 PHASES = ("input", "forward", "backward", "update")
 Masks = dict[Variable, Array]
 REMEMBERED_STEPS = 1000
+BYTES_FOR_EACH_STEP = 48
 
 
 @dataclass
@@ -127,34 +130,41 @@ class Search:
         whole = step.split_inputs(node.inputs[1:])[2]
         sequences = [np.zeros(recording[sequence].shape, bool) for sequence in whole]
         constants: Masks = {}
-        place, patterns = recording.nodes.index(node), recording.patterns[node]
+        place, repeats = recording.nodes.index(node), _repeats(tape, stacks)
         # Steps with the same masks and the same bad elements are alike, so only the two ends are walked.
         walked: dict[Hashable, Masks] = {}
-        earliest: dict[Hashable, tuple[Masks, int, int]] = {}
+        earliest: dict[Hashable, tuple[Masks, int]] = {}
 
-        def walk(masks: Masks, time: int, index: int) -> Masks:
-            inner = recording.step(node, index)
-            return self._walk(inner, masks, (*order, place, time), (*levels, Level(recording, node, index)))
+        def walk(masks: Masks, time: int) -> Masks:
+            level = Level(recording, node, tape.indices[time])
+            inner = recording.step(node, level.step)
+            return self._walk(inner, dict(masks), (*order, place, time), (*levels, level))
 
-        for time, index in reversed(list(enumerate(tape))):
+        time, last_key = len(tape) - 1, None
+        while time >= 0:
+            index, first = tape.indices[time], time
             masks: Masks = {}
             rows = [None if stack is None else stack[index, ...] for stack in stacks]
             for result, mask in zip(step.outputs, [*carries, *rows, *sums, *count], strict=True):
                 _merge(masks, result, mask)
-            if patterns:
-                key = hash((patterns[index], *((id(v), mask.tobytes()) for v, mask in masks.items())))
+            if tape.patterns is not None:
+                key = hash((tape.patterns[index].item(), *((id(v), m.tobytes()) for v, m in masks.items())))
                 if key in walked:
-                    earliest[key] = masks, time, index
+                    # Once the masks have settled, they stay so for as long as the steps repeat.
+                    first -= int(repeats[time]) if key == last_key else 0
+                    earliest[key] = masks, first
                 elif len(walked) < REMEMBERED_STEPS:
-                    walked[key] = walk(masks, time, index)
-                masks = walked[key] if key in walked else walk(masks, time, index)
+                    walked[key] = walk(masks, time)
+                masks, last_key = walked[key] if key in walked else walk(masks, time), key
             elif masks or self.everywhere:
-                masks = walk(masks, time, index)
+                masks = walk(masks, time)
             carries = [masks.get(leaf) for leaf in step.carries]
             for leaf in step.constants:
                 _merge(constants, leaf, masks.get(leaf))
+            low, high = sorted((index, tape.indices[first]))
             for leaf, sequence in zip(step.sequences, sequences, strict=True):
-                sequence[index] = masks.get(leaf, False)
+                sequence[low : high + 1] = masks.get(leaf, False)
+            time = first - 1
         for repeated in earliest.values():
             walk(*repeated)
         return [*map(constants.get, step.constants), *carries, *sequences]
@@ -173,6 +183,17 @@ class Search:
             birth.order = (*birth.order[:2], *_forward_order(birth.levels), birth.order[-1])
         if self.earliest is None or birth.order < self.earliest.order:
             self.earliest = birth
+
+
+def _repeats(tape: Tape, stacks: Sequence[Mask]) -> Array:
+    """For each time, how many steps just before it have the same pattern and the same rows of the masks."""
+    reserve(BYTES_FOR_EACH_STEP * len(tape))
+    differs = np.zeros(len(tape), bool)
+    for rows in (rows for rows in (tape.patterns, *stacks) if rows is not None):
+        in_turn = rows[: len(tape)][:: tape.indices.step]
+        differs[1:] |= (in_turn[1:] != in_turn[:-1]).any(tuple(range(1, rows.ndim)))
+    times = np.arange(len(tape))
+    return times - np.maximum.accumulate(times * differs)
 
 
 def _forward_order(levels: Sequence[Level]) -> list[int]:

@@ -112,7 +112,7 @@ def _spoiled(old: Array, new: Array) -> Array:
 def _replay(function: Function, values: Sequence[Any], mode: NanGuardMode) -> Recording:
     definition = function.definition
     given = dict(zip(definition.leaves, map(to_host, values), strict=True))
-    return Recording(definition.stable, given, mode.limit)
+    return Recording.of(definition.stable, given, mode.limit)
 
 
 def _bare(
@@ -179,13 +179,11 @@ def _operands(node: Node, birth: Birth) -> tuple[Any, ...]:
 def _states(level: Level) -> dict[str, Array]:
     node = level.node
     assert isinstance(node.op, Scan)
-    step, tape = node.op.step, level.recording.tapes[node]
-    before = [step.split_inputs(values)[1] for values in tape.values()]
-    after = [*before[1:], [level.recording[output] for output in node.outputs]]
-    states = {}
-    for position, leaf in enumerate(step.carries):
+    tape, states = level.recording.tapes[node], {}
+    for position, (leaf, before) in enumerate(zip(node.op.step.carries, tape.states, strict=True)):
         if leaf.type.is_float:
-            magnitudes = np.full(int(level.recording[node.inputs[0]]), np.nan)
-            magnitudes[list(tape)] = [np.abs(values[position]).max(initial=0) for values in after]
-            states[leaf.name or f"state {position}"] = magnitudes
+            magnitudes = np.abs(before[: len(tape)]).max(tuple(range(1, before.ndim)), initial=0)
+            final = np.abs(tape.results[position]).max(initial=0)
+            after = np.r_[final, magnitudes[:-1]] if node.op.reverse else np.r_[magnitudes[1:], final]
+            states[leaf.name or f"state {position}"] = after.astype(float)
     return states

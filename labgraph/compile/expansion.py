@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 import labgraph.tensor as T
 from labgraph.compile.lengths import Atom, Length, atoms_of
+from labgraph.compile.merging import merge_repeated_loops
 from labgraph.compile.regions import data_in, is_length_arithmetic
 from labgraph.compile.shaping import LENGTH_FUNCTIONS
 from labgraph.compile.translation import RULES
@@ -46,7 +47,7 @@ def expand(outputs: Sequence[Variable], step: Step | None = None) -> list[Variab
                     return [window]
         return reapply(node, inputs)
 
-    return substitute(outputs, {}, visit)
+    return substitute(merge_repeated_loops(outputs), {}, visit)
 
 
 def _steps_that_ran(rows: Variable) -> Node | None:

@@ -120,3 +120,12 @@ def test_a_column_that_meets_a_vector_warns_after_a_trial_on_one_sample():
     assert f(np.ones((1, 1)), np.zeros(1)) == 1
     with pytest.warns(lg.GraphWarning, match=r"\(4, 1\)"):
         f(np.ones((4, 1)), np.zeros(4))
+
+
+def test_a_host_loop_runs_forward_once_for_its_value_and_its_gradient():
+    x, data = T.dvector(), np.arange(1.0, 6)
+    states, _ = lg.scan(lambda t, h: T.sin(h + x[: t + 1].sum()), sequences=T.arange(5), outputs_info=x[0])
+    outputs = [states, lg.grad(states.sum(), x)]
+    f = lg.function([x], outputs, device="cpu")
+    assert [node.op.reverse for node in f.lower(data).host_nodes] == [False, True]
+    np.testing.assert_allclose(f(data), lg.function([x], outputs, mode="reference")(data))

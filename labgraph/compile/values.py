@@ -149,14 +149,14 @@ context = _context.get
 def building(assumptions: Assumptions) -> Iterator[None]:
     """The block in which values can be made."""
     token, collecting = _context.set(Context(assumptions)), gc.isenabled()
-    # A build makes many objects that all stay alive: looking for cycles among them would only slow it.
-    gc.disable()
     try:
+        # A build makes many objects that all stay alive: looking for cycles among them would only slow it.
+        gc.disable()
         yield
     finally:
-        _context.reset(token)
         if collecting:
             gc.enable()
+        _context.reset(token)
 
 
 def make(kind: str, arguments: tuple[Value, ...], detail: Any, shape: Shape, dtype: str) -> Value:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import count
-from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from labgraph.graph.errors import GraphError
 from labgraph.graph.operators import Operators
@@ -23,12 +22,24 @@ STEP_ONLY = "it is a parameter of a step, and has a value only inside the loop"
 node_hooks: list[Callable[[Node], None]] = []
 
 
-class Tag(SimpleNamespace):
+class Tag:
     """Whatever a user notes on a variable. Copies of the variable inherit all but its `test_value`."""
+
+    def __init__(self, **notes: Any) -> None:
+        vars(self).update(notes)
 
     def inherited(self) -> Tag:
         """The tag of a copy."""
         return Tag(**{name: value for name, value in vars(self).items() if name != "test_value"})
+
+    def __repr__(self) -> str:
+        return f"Tag({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
 
 class Variable(Operators):

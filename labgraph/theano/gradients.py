@@ -15,14 +15,16 @@ from labgraph.autodiff.derivatives import (
     as_variables,
     require_connected,
 )
-from labgraph.autodiff.overrides import StopGradient
+from labgraph.autodiff.fitting import spread_over
+from labgraph.autodiff.overrides import StopGradient, stop_gradient
 from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.origin import inheriting
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import placeholder, toposort
 from labgraph.tensor.arithmetic import add, clip
 from labgraph.tensor.creation import zeros_like
 from labgraph.tensor.inputs import Value, as_variable, settle
-from labgraph.tensor.promotion import Cast, as_float
+from labgraph.tensor.promotion import Cast, as_float, convert_for
 from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
 from labgraph.theano.connections import connected
 from labgraph.theano.protocol import moving_forwards
@@ -150,8 +152,12 @@ def _gradients(
         if x is not None and x in parts and not x.type.is_float:
             parts[x].append(node.out)
     every = [part for group in parts.values() for part in group]
-    found = autodiff.grad(cost, every, constants, "ignore", known_grads=floats) if outputs else []
+    # In Theano a known gradient replaces what would flow into its variable. So a twin takes the seed.
+    inner = {x for node in toposort(outputs) for x in node.inputs if x in floats} if floats else set()
+    known = {_twin(x) if x in inner else x: g for x, g in floats.items()}
+    found = autodiff.grad(cost, every, [*constants, *inner], "ignore", known_grads=known) if outputs else []
     gradients = dict(zip(every, found or map(zeros_like, every), strict=True))
+    gradients |= {x: spread_over(convert_for(floats[x], x), x) for x in inner if x in gradients}
     results = []
     for x in targets:
         terms = [gradients[part] for part in parts[x]]
@@ -160,6 +166,13 @@ def _gradients(
             terms += [] if own is None else [as_float(own)]
         results.append(settle(reduce(add, terms)) if terms else zeros_like(x, "floatX"))
     return results
+
+
+def _twin(x: Variable) -> Variable:
+    if x.owner is None:
+        return stop_gradient(x)
+    with inheriting(x.origin):
+        return Node(x.owner.op, x.owner.inputs).outputs[x.index]
 
 
 def _listed(group: Any) -> list[Any]:
@@ -171,9 +184,8 @@ def Lop(
     f: Any, wrt: Any, eval_points: Any, consider_constant: Any = None, disconnected_inputs: str = "raise"
 ) -> Any:
     """The product of `eval_points` with the Jacobian of `f`."""
-    known: dict[Variable, Any] = {}
-    for output, point in zip(_listed(f), _listed(eval_points), strict=True):
-        known[output] = known[output] + point if output in known else point
+    # Through copies, each output adds its part even where another is computed from it.
+    known = {output.copy(): point for output, point in zip(_listed(f), _listed(eval_points), strict=True)}
     return grad(None, wrt, consider_constant, disconnected_inputs, known_grads=known)
 
 
@@ -236,9 +248,9 @@ def subgraph_grad(
 ) -> tuple[Any, ...]:
     """The gradients of `wrt` and of `end`, from a cost and known gradients, going no further than `end`."""
     targets = [*wrt, *end]
-    total = grad(cost, targets, end, "ignore", known_grads=start)
-    if not details:
-        return total[: len(wrt)], total[len(wrt) :]
-    of_start = start and grad(None, targets, end, "ignore", known_grads=start)
+    of_start = grad(None, targets, end, "ignore", known_grads=start) if start else None
     of_cost = None if cost is None else grad(cost, targets, end, "ignore")
-    return total[: len(wrt)], total[len(wrt) :], of_start, of_cost
+    if not (parts := [part for part in (of_start, of_cost) if part is not None]):
+        raise TypeError("subgraph_grad needs a cost, or start")
+    total = [reduce(add, terms) for terms in zip(*parts, strict=True)]
+    return (total[: len(wrt)], total[len(wrt) :], of_start, of_cost)[: 4 if details else 2]

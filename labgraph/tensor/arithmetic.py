@@ -62,6 +62,13 @@ square: Function = define(
     "square", "`x * x`.", np.square, lambda x: x * x, lambda x, y: 2 * x, domain="number"
 )
 sqrt = define("sqrt", "The square root.", np.sqrt, partial(scalar.apply, "sqrt"), lambda x, y: Over(2 * y))
+rsqrt = define(
+    "rsqrt",
+    "`1 / sqrt(x)`.",
+    lambda x: 1 / np.sqrt(x),
+    lambda x: 1 / scalar.apply("sqrt", x),
+    lambda x, y: -0.5 * y * square(y),
+)
 
 
 def _absolute(x: Scalar) -> Scalar:

@@ -134,6 +134,7 @@ def _maker(label: str, layout: StaticShape, default: str | None = None) -> Calla
         return tensor(name, dtype, shape)
 
     make.__name__ = make.__qualname__ = label
+    make.__module__ = "labgraph.tensor"
     make.__doc__ = f"An input of shape {format_shape(layout)} and, by default, dtype {default or 'floatX'}."
     return make
 
@@ -148,15 +149,6 @@ def _plural(make: Callable[..., Variable]) -> Callable[..., list[Variable]]:
     make_several.__doc__ = f"Several of `T.{make.__name__}`, from their names, letters or number."
     return make_several
 
-
-scalar = _maker("scalar", ())
-vector = _maker("vector", (None,))
-matrix = _maker("matrix", (None, None))
-row = _maker("row", (1, None))
-col = _maker("col", (None, 1))
-tensor3 = _maker("tensor3", (None,) * 3)
-tensor4 = _maker("tensor4", (None,) * 4)
-tensor5 = _maker("tensor5", (None,) * 5)
 
 _LAYOUTS: dict[str, StaticShape] = {
     "scalar": (),
@@ -177,3 +169,6 @@ INPUT_MAKERS: dict[str, Callable[..., Any]] = {
 INPUT_MAKERS |= {
     f"{name}s".replace("matrixs", "matrices"): _plural(make) for name, make in INPUT_MAKERS.items()
 }
+scalar, vector, matrix, row, col, tensor3, tensor4, tensor5 = (
+    INPUT_MAKERS[kind] for kind in list(_LAYOUTS)[:8]
+)

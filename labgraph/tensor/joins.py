@@ -12,6 +12,7 @@ import numpy as np
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Op, Variable
 from labgraph.graph.types import Array, TensorType
+from labgraph.tensor.checks import require
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.lengths import (
     MakeVector,
@@ -160,6 +161,8 @@ def split(x: Value, sections: Value, n_splits: int | None = None, axis: int = 0)
         return [slice_axis(x, axis, *bounds) for bounds in pairwise([None, *as_lengths(sections), None])]
     elif len(lengths := as_lengths(sections, n_splits)) != n_splits:
         raise ValueError(f"n_splits is {n_splits}, but there are {len(lengths)} lengths: write axis= by name")
+    else:
+        x = require(x, as_variable(lengths) >= 0, "a piece cannot have a negative length")
     total = sum(lengths[1:], lengths[0])
     whole = SpecifyShape()(x, *(total if place == axis else as_length(-1) for place in range(x.ndim)))
     return _pieces(whole, axis, lengths)

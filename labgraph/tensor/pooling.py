@@ -102,7 +102,9 @@ def _pads(margins: Sequence[Variable]) -> bool:
     return any(margin.known != 0 for margin in margins)
 
 
-def _prepared(rank: int, x: Variable, size: Any, stride: Any, padding: Any) -> tuple[Pooling, list[Variable]]:
+def _prepared(
+    rank: int, x: Variable, size: Any, stride: Any, padding: Any, may_be_padding: bool = False
+) -> tuple[Pooling, list[Variable]]:
     if x.ndim < rank:
         raise GraphError(f"cannot pool {describe(x)} over {rank} axes")
     sizes, strides = (
@@ -115,8 +117,9 @@ def _prepared(rank: int, x: Variable, size: Any, stride: Any, padding: Any) -> t
         op = Pooling(tuple(as_lengths(sizes)), tuple(as_lengths(strides)))
     spans = as_lengths([size - 1 for size in op.sizes])
     margins = margins_for(padding, lengths_of(x, op.axes), spans, op.strides)
-    if any((margin > span).known for margin, span in zip(margins, spans * 2, strict=True) if margin.known):
-        raise ValueError(f"padding {padding} must be less than the window's size {size}")
+    for margin, span in zip(margins, spans * 2, strict=True):
+        if not may_be_padding and margin.known and (margin > span).known:
+            raise ValueError(f"padding {margin.known} must be less than the window's size {(span + 1).known}")
     return op, margins
 
 
@@ -141,7 +144,7 @@ def mean_pooling(rank: int) -> Callable[..., Variable]:
     ) -> Variable:
         """The mean of each window over the last axes. Padding counts as zeros only with `include_padding`."""
         x = as_float(x)
-        op, margins = _prepared(rank, x, size, stride, padding)
+        op, margins = _prepared(rank, x, size, stride, padding, include_padding)
         total = reductions.sum(op.windows(x, margins), op.axes)
         if include_padding or not _pads(margins):
             return total / math.prod(op.sizes)

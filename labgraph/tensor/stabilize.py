@@ -18,7 +18,17 @@ from labgraph.tensor.promotion import Cast
 from labgraph.tensor.reductions import Reduce
 from labgraph.tensor.shapes import BroadcastTo, DimShuffle, Reshape, SpecifyShape
 from labgraph.tensor.slicing import Slice
-from labgraph.tensor.transcendental import LOG_2, LOG_10, log, log1p, log_sigmoid, logaddexp, softplus
+from labgraph.tensor.transcendental import (
+    LOG_2,
+    LOG_10,
+    erfc,
+    log,
+    log1p,
+    log_erfc,
+    log_sigmoid,
+    logaddexp,
+    softplus,
+)
 
 _VIEWS = (Reshape, DimShuffle, Slice, Gather, BroadcastTo, SpecifyShape)
 # How many joins and switches, one inside another, are looked through. It bounds the work for each logarithm.
@@ -144,7 +154,20 @@ def _log_of_quotient(x: Variable) -> Variable | None:
     return None if total is None else total - log(denominator)
 
 
+def _log_of_tail(x: Variable) -> Variable | None:
+    """The logarithm of `erfc`, also once that is multiplied or divided by a positive number."""
+    if argument := _operands(x, "erfc"):
+        return log_erfc(argument[0])
+    factors, quotient = _operands(x, "multiply"), _operands(x, "divide")
+    for tail, number in [pair for pair in (factors, factors[::-1], quotient) if pair]:
+        if (number.known or 0) > 0 and (argument := _operands(tail, "erfc")):
+            return log_erfc(argument[0]) + (-log(number) if quotient else log(number))
+    return None
+
+
 def _log_of(x: Variable) -> Variable | None:
+    if (tail := _log_of_tail(x)) is not None:
+        return tail
     if x.owner is not None and isinstance(x.owner.op, Softmax) and not x.owner.op.or_zero:
         return LogSoftmax(x.owner.op.axes)(*x.owner.inputs)
     if (logit := _logit(x)) is not None:
@@ -193,6 +216,15 @@ def stabilize_log1p(result: Variable) -> Variable | None:
     return _stable_log1p(operands[0]) if operands else None
 
 
+def stabilize_erf(result: Variable) -> Variable | None:
+    """`1 + erf(x)` and `1 - erf(x)`, which cancel in the tails."""
+    if (term := _beside_one(result)) is not None and (argument := _operands(term, "erf")):
+        return erfc(-argument[0])
+    operands = _operands(result, "subtract")
+    argument = _operands(operands[1], "erf") if operands and operands[0].known == 1 else ()
+    return erfc(argument[0]) if argument else None
+
+
 def log_argument(result: Variable) -> tuple[Variable, Finder] | None:
     """For `log(x)` or `log(1 - x)`: `x`, and the finder of that logarithm's stable form."""
     complemented: Sequence[Variable] = ()
@@ -213,5 +245,6 @@ def stabilize_log_in_loop(result: Variable) -> Variable | None:
 
 
 STABILIZING = [
-    Rewrite(rule.__name__, rule) for rule in (stabilize_log, stabilize_log1p, stabilize_log_in_loop)
+    Rewrite(rule.__name__, rule)
+    for rule in (stabilize_erf, stabilize_log, stabilize_log1p, stabilize_log_in_loop)
 ]

@@ -197,6 +197,12 @@ def erfcinv(x: Value) -> Variable:
     return switch(in_tail, y, erfinv(1 - x))
 
 
+def log_erfc(x: Value) -> Variable:
+    """`log(erfc(x))`, without underflow."""
+    x = as_float(x)
+    return switch(x > 0, log(erfcx(x)) - square(x), log1p(erf(-x)))
+
+
 def ndtr(x: Value) -> Variable:
     """The standard normal distribution function."""
     return 0.5 * erfc(as_float(x) * -math.sqrt(0.5))

@@ -139,14 +139,15 @@ def margins_for(
     paddings = (
         [padding] * len(spans) if isinstance(padding, str) else per_axis(padding, len(spans), "padding")
     )
-    pairs = [_margins(*axis) for axis in zip(paddings, lengths, spans, strides, strict=True)]
+    pairs = [axis_margins(*axis) for axis in zip(paddings, lengths, spans, strides, strict=True)]
     margins = [as_length(pair[side]) for side in (0, 1) for pair in pairs]
     if any((margin.known or 0) < 0 for margin in margins):
         raise ValueError(f"padding {padding} is negative: crop with a slice")
     return margins
 
 
-def _margins(padding: Any, length: Variable, span: Variable, stride: int) -> Sequence[Value]:
+def axis_margins(padding: Any, length: Value, span: Value, stride: Value) -> Sequence[Value]:
+    """The widths before and after one axis, for integers or symbolic scalars."""
     if not isinstance(padding, str):
         return per_axis(padding, 2, "the padding of an axis")
     if padding == "same":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import labgraph.tensor as T
 from labgraph.control.ifelse import IfElse as CoreIfElse
@@ -23,8 +23,9 @@ from labgraph.tensor import (
 )
 from labgraph.tensor.inputs import Value
 from labgraph.theano import indexing, matrices, neighbours, networks, normalization, tensors
-from labgraph.theano.operation import name_classes
+from labgraph.theano.operation import Operation, name_classes
 from labgraph.theano.operation import operation_class as _class
+from labgraph.theano.variables import patternbroadcast
 
 _REDUCTIONS: dict[Callable[..., Variable], Callable[..., Variable]] = {
     T.add: T.sum,
@@ -80,6 +81,19 @@ def _shuffle(x: Value, new_order: Any) -> Variable:
     return T.dimshuffle(x, new_order)
 
 
+class Rebroadcast(Operation):
+    """Declares, for each pair of an axis and a truth value, whether that axis has length 1."""
+
+    defaults: ClassVar = {"axis": {}}
+
+    def __init__(self, *axis: tuple[int, bool]) -> None:
+        super().__init__(dict(axis))
+
+    @staticmethod
+    def function(x: Variable, axis: dict[int, bool]) -> Variable:
+        return patternbroadcast(x, [axis.get(place, one) for place, one in enumerate(x.broadcastable)])
+
+
 _TOTAL = {"axis": None, "dtype": None, "acc_dtype": None}
 _DIAGONAL = {"offset": 0, "axis1": 0, "axis2": 1}
 _ORDER = {"kind": "quicksort", "order": None}
@@ -101,6 +115,7 @@ Flatten = _class(tensors.flatten, outdim=1)
 Tile = _class(T.tile, ndim=None)
 ARange, Eye, Tri = (_class(function, dtype=None) for function in (T.arange, T.eye, T.tri))
 SpecifyShape = _class(T.specify_shape, shapes.SpecifyShape)
+Shape = _class(T.shape)
 Shape_i = _class(lambda x, i: T.size(x, i), shapes.Length, i=0)
 MakeVector = _class(lambda *items, dtype: T.cast(list(items), dtype), shapes.MakeVector, dtype="int64")
 DeepCopyOp, CpuContiguous, TensorFromScalar, ScalarFromTensor = (_class(T.copy) for _ in range(4))

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import labgraph.tensor as T
-from labgraph.graph.nodes import Variable
 from labgraph.tensor.inputs import Value
-from labgraph.tensor.lengths import as_length, as_lengths
-from labgraph.tensor.windows import margins_for, per_axis, spans_of
+from labgraph.tensor.lengths import as_lengths
+from labgraph.tensor.windows import axis_margins, per_axis
 from labgraph.theano.settings import config
 from labgraph.theano.variables import extract_constant
 
@@ -20,11 +19,10 @@ def _any_unknown(*values: Any) -> bool:
     return any(value is None for value in values)
 
 
-def _shrinkage(kernel_shape: Value, border_mode: Any, dilation: int) -> Variable:
+def _shrinkage(kernel_shape: Any, border_mode: Any, dilation: int) -> Any:
     """How much shorter the result is than the image, when there is no stride."""
-    (span,) = spans_of([as_length(kernel_shape)], (dilation,))
-    before, after = margins_for([border_mode], [span], [span], (1,))
-    return span - before - after
+    span = (kernel_shape - 1) * dilation
+    return span - sum(axis_margins(border_mode, None, span, 1))
 
 
 def get_conv_shape_1axis(
@@ -33,7 +31,7 @@ def get_conv_shape_1axis(
     """The length of a convolution along one axis."""
     if _any_unknown(image_shape, kernel_shape, border_mode, subsample, dilation):
         return None
-    places = as_length(image_shape) - _shrinkage(kernel_shape, border_mode, dilation)
+    places = image_shape - _shrinkage(kernel_shape, border_mode, dilation)
     return extract_constant((places - 1) // subsample + 1)
 
 
@@ -52,7 +50,7 @@ def get_conv_gradweights_shape_1axis(
     """The length of the filters along one axis, which a stride or the mode "half" leaves open."""
     if _any_unknown(image_shape, top_shape, border_mode, dilation) or subsample != 1 or border_mode == "half":
         return None
-    shrinkage = as_length(image_shape) - top_shape
+    shrinkage = image_shape - top_shape
     span = -shrinkage if border_mode == "full" else shrinkage - _shrinkage(1, border_mode, 1)
     return extract_constant(span // dilation + 1)
 
@@ -143,7 +141,7 @@ def assert_conv_shape(shape: Sequence[Value]) -> Shape:
 
 def assert_shape(x: Value, expected_shape: Any, msg: str = "Unexpected shape.") -> Value:
     """`x`. Under the flag `conv.assert_shape`, an `AssertionError` unless it has these lengths."""
-    if expected_shape is None or not getattr(getattr(config, "conv", None), "assert_shape", False):
+    if expected_shape is None or not config.conv.assert_shape:
         return x
     matches = [T.equal(T.size(x, axis), n) for axis, n in enumerate(expected_shape) if n is not None]
     return T.require(x, matches, msg, AssertionError)

@@ -51,7 +51,7 @@ def batch_normalization_train(
     mean, variance = x.mean(chosen, keepdims=True), x.var(chosen, keepdims=True)
     count, rate = T.size(x, chosen), running_average_factor
     unbiased = variance * (count / (count - 1))
-    statistics = [mean, 1 / T.sqrt(variance + epsilon)]
+    statistics = [mean, T.rsqrt(variance + epsilon)]
     statistics += [old * (1 - rate) + new * rate for old, new in zip(running, (mean, unbiased), strict=False)]
     # A program that holds the statistics constant must reach the very variables that normalise.
     result = (x - mean) * (scale * statistics[1]) + shift

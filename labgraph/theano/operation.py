@@ -45,7 +45,7 @@ class Operation(metaclass=StandIn):
         return SimpleNamespace(op=self, inputs=list(operands), outputs=outputs, out=outputs[0])
 
     def _props_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.defaults}
+        return {name: getattr(self, name, default) for name, default in self.defaults.items()}
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Operation):

@@ -104,17 +104,29 @@ def _pooling(rank: int) -> Callable[..., Variable]:
 pool_2d, pool_3d = _pooling(2), _pooling(3)
 
 
-def _backward(x: Value, gz: Value, *windows: Any, ignore_border: bool, mode: str, ndim: int) -> Variable:
+def _backward(
+    x: Value, gz: Value, *windows: Any, ignore_border: bool, mode: str, ndim: int, **named: Any
+) -> Any:
     """The gradient of the images, from that of their pooling."""
     images = T.copy(x)
-    pooled = _pool(images, *windows, ignore_border=ignore_border, mode=mode, ndim=ndim)
-    return grad(None, images, known_grads={pooled: gz})
+    return grad(None, images, known_grads={Pool(ignore_border, mode, ndim)(images, *windows, **named): gz})
 
 
-def _forward(x: Value, tangent: Value, *windows: Any, ignore_border: bool, mode: str, ndim: int) -> Any:
+def _forward(
+    x: Value, dx: Value, *windows: Any, ignore_border: bool, mode: str, ndim: int, **named: Any
+) -> Any:
     """How the pooling moves when the images move."""
     images = T.copy(x)
-    return jvp(_pool(images, *windows, ignore_border=ignore_border, mode=mode, ndim=ndim), images, tangent)
+    return jvp(Pool(ignore_border, mode, ndim)(images, *windows, **named), images, dx)
+
+
+def _beside_maxima(derivative: Callable[..., Any]) -> Callable[..., Any]:
+    """A derivative of max pooling that is also given the maxima, which it computes again."""
+
+    def apply(x: Value, maxout: Value, *rest: Any, ignore_border: bool, ndim: int, **named: Any) -> Any:
+        return derivative(x, *rest, ignore_border=ignore_border, mode="max", ndim=ndim, **named)
+
+    return apply
 
 
 def max_pool_2d_same_size(input: Value, patch_size: Any) -> Variable:
@@ -130,14 +142,8 @@ Pool = operation_class(_pool, MaxPool, **_SETTINGS)
 Pool.out_shape = staticmethod(_out_shape)
 AveragePoolGrad = operation_class(_backward, **_SETTINGS | {"mode": "average_inc_pad"})
 MaxPoolRop = operation_class(_forward, **_SETTINGS)
-MaxPoolGrad = operation_class(
-    lambda x, maxout, *rest, ignore_border, ndim: AveragePoolGrad(ignore_border, "max", ndim)(x, *rest),
-    **{name: value for name, value in _SETTINGS.items() if name != "mode"},
-)
-DownsampleFactorMaxGradGrad = operation_class(
-    lambda x, maxout, *rest, ignore_border, ndim: MaxPoolRop(ignore_border, "max", ndim)(x, *rest),
-    **_SETTINGS,
-)
+MaxPoolGrad = operation_class(_beside_maxima(_backward), ignore_border=False, ndim=2, openmp=None)
+DownsampleFactorMaxGradGrad = operation_class(_beside_maxima(_forward), **_SETTINGS)
 # The form that Theano had up to 0.8, with the windows among the settings.
 DownsampleFactorMax = operation_class(
     pool_2d, ds=None, ignore_border=False, st=None, padding=None, mode="max"

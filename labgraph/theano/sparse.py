@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -97,7 +98,7 @@ class SparseVariable:
         return self.with_data(-self.core.data)
 
     def __add__(self, other: Value) -> Any:
-        if _is_sparse(other):
+        if is_sparse(other):
             return SparseVariable(self.core + as_sparse_variable(other).core, self.format)
         return self.toarray() + other
 
@@ -108,7 +109,7 @@ class SparseVariable:
         return -self + other
 
     def __mul__(self, other: Value) -> SparseVariable:
-        if _is_sparse(other):
+        if is_sparse(other):
             return SparseVariable(self.core * as_sparse_variable(other).core, self.format)
         return self.with_data(self.core.data * self.core.sample(other))
 
@@ -145,7 +146,8 @@ def _format_of(value: Any) -> str:
     return "csc" if value.format == "csc" else "csr"
 
 
-def _is_sparse(x: Value) -> bool:
+def is_sparse(x: Value) -> bool:
+    """Whether a value is a sparse variable or a matrix of SciPy."""
     return isinstance(x, SparseVariable) or hasattr(x, "tocsr")
 
 
@@ -156,16 +158,12 @@ def as_sparse_variable(x: Value, name: str | None = None) -> SparseVariable:
 
 def as_sparse_or_tensor_variable(x: Value, name: str | None = None) -> Any:
     """A variable of whichever kind suits the value."""
-    return as_sparse_variable(x, name) if _is_sparse(x) else T.as_variable(x)
+    return as_sparse_variable(x, name) if is_sparse(x) else T.as_variable(x)
 
 
 def matrix(format: str, name: str | None = None, dtype: Any = None) -> SparseVariable:
     """An input."""
     return SparseType(format, dtype_name(dtype))(name)
-
-
-def _maker(format: str) -> Callable[..., SparseVariable]:
-    return lambda name=None, dtype=None: matrix(format, name, dtype)
 
 
 def _from_dense(format: str) -> Callable[[Value], SparseVariable]:
@@ -181,8 +179,8 @@ def _from_compressed(format: str) -> Callable[..., SparseVariable]:
     return build
 
 
-csr_matrix, csr_from_dense, CSR = _maker("csr"), _from_dense("csr"), _from_compressed("csr")
-csc_matrix, csc_from_dense, CSC = _maker("csc"), _from_dense("csc"), _from_compressed("csc")
+csr_matrix, csr_from_dense, CSR = partial(matrix, "csr"), _from_dense("csr"), _from_compressed("csr")
+csc_matrix, csc_from_dense, CSC = partial(matrix, "csc"), _from_dense("csc"), _from_compressed("csc")
 csr_fmatrix, csr_dmatrix, csc_fmatrix, csc_dmatrix = (
     SparseType(format, dtype) for format in ("csr", "csc") for dtype in ("float32", "float64")
 )
@@ -231,7 +229,7 @@ def transpose(x: Value) -> SparseVariable:
 
 def add(x: Value, y: Value) -> Any:
     """The sum, which is sparse only if both are."""
-    return as_sparse_variable(x) + y if _is_sparse(x) else as_sparse_variable(y) + x
+    return as_sparse_variable(x) + y if is_sparse(x) else as_sparse_variable(y) + x
 
 
 def sub(x: Value, y: Value) -> Any:
@@ -241,7 +239,7 @@ def sub(x: Value, y: Value) -> Any:
 
 def mul(x: Value, y: Value) -> SparseVariable:
     """The elementwise product."""
-    return as_sparse_variable(x) * y if _is_sparse(x) else as_sparse_variable(y) * x
+    return as_sparse_variable(x) * y if is_sparse(x) else as_sparse_variable(y) * x
 
 
 def row_scale(x: Value, s: Value) -> SparseVariable:
@@ -251,9 +249,9 @@ def row_scale(x: Value, s: Value) -> SparseVariable:
 
 def dot(x: Value, y: Value) -> Variable:
     """The dense product of two operands, either of which may be sparse."""
-    if _is_sparse(x):
-        return as_sparse_variable(x).core @ (dense_from_sparse(y) if _is_sparse(y) else y)
-    return as_sparse_variable(y).core.__rmatmul__(x) if _is_sparse(y) else T.dot(x, y)
+    if is_sparse(x):
+        return as_sparse_variable(x).core @ (dense_from_sparse(y) if is_sparse(y) else y)
+    return as_sparse_variable(y).core.__rmatmul__(x) if is_sparse(y) else T.dot(x, y)
 
 
 def _stacking(stack: Callable[[Sequence[Sparse]], Sparse]) -> Callable[..., SparseVariable]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial, update_wrapper
 from typing import Any
 
 import labgraph.tensor as T
@@ -16,15 +15,23 @@ from labgraph.tensor.lengths import normalize_axes
 from labgraph.theano.indexing import advanced_set_subtensor
 
 
-def respelled(function: Callable[..., Any], renamed: dict[str, str], *dropped: str) -> Callable[..., Any]:
-    """A function that also takes Theano's keywords: some renamed, and some that mean nothing here."""
+class respelled:
+    """A function that also takes Theano's keywords: some renamed, and some that mean nothing here.
 
-    @wraps(function)
-    def spelled(*arguments: Any, **keywords: Any) -> Any:
-        return function(*arguments, **{renamed.get(k, k): v for k, v in keywords.items() if k not in dropped})
+    Unlike a closure it pickles, as it must when a model holds it as its loss.
+    """
 
-    vars(spelled)["__signature__"] = inspect.signature(function)
-    return spelled
+    def __init__(self, function: Callable[..., Any], renamed: dict[str, str], *dropped: str) -> None:
+        update_wrapper(self, function)
+        self.function, self.renamed, self.dropped = function, renamed, dropped
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        kept = {
+            self.renamed.get(name, name): value
+            for name, value in keywords.items()
+            if name not in self.dropped
+        }
+        return self.function(*arguments, **kept)
 
 
 sum = respelled(T.sum, {"input": "x"})

@@ -44,7 +44,8 @@ vars(verify_grad).update(vars(differences.verify_grad))
 def assert_allclose(expected: Any, value: Any, rtol: float | None = None, atol: float | None = None) -> None:
     """Raise `WrongValue` unless two arrays agree."""
     if not allclose(expected, value, rtol, atol):
-        raise WrongValue(f"expected {expected!r}, but got {value!r}")
+        error = np.abs(np.subtract(expected, value, dtype="float64"))
+        raise WrongValue(f"shapes {np.shape(expected)} and {np.shape(value)} differ by up to {error.max()}")
 
 
 class InferShapeTester(unittest.TestCase):

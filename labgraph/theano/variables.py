@@ -15,6 +15,7 @@ from labgraph.graph.types import Array
 from labgraph.tensor import inputs, shapes
 from labgraph.tensor.inputs import Value
 from labgraph.tensor.lengths import normalize_axes
+from labgraph.tensor.promotion import common_precision
 from labgraph.tensor.shared import Shared
 from labgraph.theano import bases
 from labgraph.theano.bases import OBJECT, StandIn
@@ -209,4 +210,5 @@ def asarray(a: Any, dtype: Any, order: Any = None) -> Array:
 
 def upcast(*dtypes: str) -> str:
     """The dtype in which labgraph computes with variables of these."""
-    return inputs.as_variable([inputs.scalar(dtype=dtype) for dtype in dtypes]).dtype
+    dtype, weak = common_precision([inputs.scalar(dtype=dtype) for dtype in dtypes])
+    return inputs.dtype_name(None if weak else dtype)

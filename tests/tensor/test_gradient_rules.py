@@ -80,6 +80,15 @@ def test_the_gradient_of_a_running_product_survives_its_underflow():
     assert lg.grad(x.cumprod()[1], x).eval({x: [1e-200, 1e-200]}).tolist() == [1e-200, 1e-200]
 
 
+def test_the_tails_of_the_error_function_are_stable(backend):
+    x, data = T.dvector(), np.array([-60, -8.8, 0, 3])
+    z = x / np.sqrt(2.0)
+    logarithms = [T.log(0.5 * (1 + T.erf(z))), T.log((1 - T.erf(-z)) / 2), T.log(T.ndtr(x))]
+    results = lg.function([x], logarithms + [lg.grad(y.sum(), x) for y in logarithms], **backend)(data)
+    value = special.log_ndtr(data)
+    assert_allclose(results, [value] * 3 + [np.exp(-value - data**2 / 2) / np.sqrt(2 * np.pi)] * 3, 1e-9)
+
+
 def test_a_logarithm_is_stable_through_stop_gradient():
     x = T.dvector()
     frozen = T.log(lg.stop_gradient(T.softmax(x)))

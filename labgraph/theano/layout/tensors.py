@@ -42,8 +42,9 @@ _TENSORS: dict[str, dict[str, str]] = {
             _get_atol_rtol=tolerances""",
         ".classes": """DimShuffle Elemwise Join Split Dot Alloc AllocEmpty Reshape Flatten Tile ARange Eye Tri
             SpecifyShape ExtractDiag AllocDiag Nonzero Choose PermuteRowElements Mean MaxAndArgmax Argmax
-            TensorFromScalar ScalarFromTensor""",
+            TensorFromScalar ScalarFromTensor Shape Rebroadcast""",
         ".protocol": "Op Apply",
+        "theano": "scal=scalar",
         ".settings": "config",
         ".bases": "Variable Constant TensorConstant=Constant",
         "labgraph.graph.operators": "_tensor_py_operators=Operators",
@@ -250,7 +251,7 @@ _SPARSE: dict[str, dict[str, str]] = {
             mul_s_v=mul col_scale=mul row_scale sp_sum sp_ones_like dot structured_dot=dot hstack vstack
             structured_add structured_add_s_v=structured_add structured_pow structured_sigmoid structured_exp
             structured_log structured_minimum structured_maximum sin tan arcsin arctan sinh tanh sqr sqrt
-            log1p expm1 sgn ceil floor rint trunc"""
+            log1p expm1 sgn ceil floor rint trunc _is_sparse=is_sparse _is_sparse_variable=is_sparse"""
     },
     "sparse.type": {".sparse": "SparseType"},
     "sparse.sharedvar": {

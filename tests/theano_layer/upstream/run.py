@@ -1,6 +1,6 @@
 """Runs one file of Theano's own tests on labgraph, and prints each test's outcome as a line of JSON.
 
-    python -m labgraph.theano run.py FILE [NAME ...]
+    python -m labgraph.theano run.py FILE [NAME ...] [-LEFT_OUT ...]
 
 The outcome "values" means that the test ran to its end, and that only assertions about nodes failed.
 """
@@ -66,7 +66,9 @@ def described(error, path):
     return f"{type(error).__name__}: {error}"[:300] + f" @ {own[-1].lineno}: {own[-1].line}"
 
 
-def main(file, *chosen):
+def main(file, *names):
+    chosen = tuple(name for name in names if name[0] != "-")
+    left_out = tuple(name[1:] for name in names if name[0] == "-")
     warnings.simplefilter("ignore")
     helpers.provide()
     path = Path(file).resolve()
@@ -76,7 +78,7 @@ def main(file, *chosen):
     for name, error in loader.undefined[module].items():
         print(json.dumps([name, "failed", described(error, path)]))
     for name, test in tests_in(module):
-        if chosen and not any(name.endswith(part) for part in chosen):
+        if name.endswith(left_out) or (chosen and not name.endswith(chosen)):
             continue
         loader.node_failures.clear()
         try:

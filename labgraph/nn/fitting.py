@@ -1,4 +1,4 @@
-"""The loops of `fit` and `evaluate`, and how their progress is shown."""
+"""The loops of `fit`, `evaluate` and `predict`, and how their progress is shown."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labgraph.graph.errors import GraphError
+from labgraph.graph.limits import check_memory, reserve
+from labgraph.graph.types import Array
 from labgraph.nn.callbacks import Callback
 from labgraph.nn.data import Arrays, Stream
 from labgraph.nn.history import Means
@@ -60,6 +62,18 @@ def evaluate(model: Model, data: Arrays | Stream) -> dict[str, float]:
     """The loss and the metrics in inference."""
     objective = model.objective(data.first)
     return run_epoch(objective, objective.test, data.batches(objective.inputs))
+
+
+def joined(batches: Iterable[Sequence[Array]]) -> list[Array]:
+    """Each result over all the batches."""
+    results, total = [], 0
+    for arrays in batches:
+        size = sum([array.nbytes for array in arrays])
+        reserve(size)
+        results.append(arrays)
+        total += size
+    check_memory(total)
+    return [np.concatenate(part) if part[0].ndim else np.stack(part) for part in zip(*results, strict=True)]
 
 
 def train(

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from labgraph.graph.limits import check_memory
+from labgraph.graph.performing import interruptibly
 from labgraph.graph.types import Array
 from labgraph.nn.choices import chosen
 
@@ -16,6 +18,8 @@ Initializer = Callable[[Shape, np.random.Generator], Array]
 
 # The standard deviation of a standard normal that is cut off at two.
 TRUNCATED_DEVIATION = 0.8796256610342398
+# For each element: the draw and its copy in float64, and the weight.
+BYTES_WHILE_DRAWN = 24
 
 
 def fans(shape: Shape) -> tuple[int, int]:
@@ -28,7 +32,8 @@ def fans(shape: Shape) -> tuple[int, int]:
 def orthogonal(shape: Shape, generator: np.random.Generator) -> Array:
     """A matrix whose rows or columns, whichever are fewer, are orthonormal."""
     rows, columns = shape[0], math.prod(shape[1:])
-    q, r = np.linalg.qr(generator.standard_normal((max(rows, columns), min(rows, columns))))
+    draws = generator.standard_normal((max(rows, columns), min(rows, columns)))
+    q, r = interruptibly(lambda: np.linalg.qr(draws))
     q *= np.sign(np.diagonal(r))
     return (q.T if rows < columns else q).reshape(shape)
 
@@ -65,6 +70,10 @@ INITIALIZERS: dict[str, Initializer] = {
 
 def initial_value(initializer: Any, shape: Shape, seed: np.random.SeedSequence, subject: str) -> Array:
     """What a name or a function gives for this shape. A number fills it, and an array stands for itself."""
+    try:
+        check_memory(BYTES_WHILE_DRAWN * math.prod(shape))
+    except MemoryError:
+        raise MemoryError(f"there is too little memory for {subject}, whose shape is {shape}") from None
     if isinstance(initializer, str) or callable(initializer):
         initializer = chosen(initializer, INITIALIZERS, f"the initializer of {subject}")
         initializer = initializer(shape, np.random.default_rng(seed))

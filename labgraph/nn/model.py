@@ -31,9 +31,11 @@ from labgraph.nn.weights import HasWeights, is_frozen, size_weights
 from labgraph.runtime import session
 from labgraph.runtime.functions import Function, function
 from labgraph.runtime.monitor.progress import progress_bar
+from labgraph.tensor.commit import Writers
 from labgraph.tensor.shared import Shared
 
 FUNCTION_OPTIONS = ("mode", "device", "guard", "profile")
+_building = Writers()
 
 
 def _named(group: Any, default: str) -> dict[str, Variable]:
@@ -258,8 +260,7 @@ class Model(HasWeights):
         predict = self.predictor(data.first)
         batches = data.batches(self.inputs)
         shown = progress_bar(" batches", data.steps, batches) if verbose else batches
-        parts = zip(*(predict(*arrays) for arrays in shown), strict=True)
-        arrays = [np.concatenate(part) if part[0].ndim else np.stack(part) for part in parts]
+        arrays = fitting.joined(predict(*arrays) for arrays in shown)
         if self.packing == "dict":
             return dict(zip(self.layout.outputs, arrays, strict=True))
         return arrays[0] if self.packing == "one" else arrays
@@ -309,6 +310,10 @@ class Model(HasWeights):
         return self._compiled[key]
 
     def _meet(self, batch: Batch) -> None:
+        # Threads that bring the first data together must not each make the weights.
+        _building.exclusively(self._build, batch)
+
+    def _build(self, batch: Batch) -> None:
         """Size the weights that have been waiting for data."""
         self.example_shapes = [tuple(array.shape) for array in batch.inputs]
         if waiting := [variable for variable in self.shared_leaves() if variable.deferred]:

@@ -82,7 +82,7 @@ class Sequential(Layer, Model):
         )
         self._compiled = {}
 
-    def _meet(self, batch: Batch) -> None:
+    def _build(self, batch: Batch) -> None:
         if not self.inputs:
             (array,), first = batch.inputs, self._first_layer()
             shape: list[int | None] = [None] * array.ndim
@@ -91,7 +91,7 @@ class Sequential(Layer, Model):
                 if axis is not None:
                     shape[axis] = array.shape[axis]
             self.attach(T.tensor("x", self._input_dtype(array.dtype), shape))
-        super()._meet(batch)
+        super()._build(batch)
 
     def _check(self, samples: Batch) -> None:
         self._first_layer().check_data(*samples.inputs)

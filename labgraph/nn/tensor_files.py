@@ -57,7 +57,7 @@ def write(path: FilePath, arrays: Mapping[str, Array], description: Mapping[str,
         "description": text,
         "checksum": _checksum(arrays, text),
     }
-    draft = target.with_name(f".{target.name[:100]}.{token_hex(4)}.partial")
+    draft = target.with_name(f".{target.name[:50]}.{token_hex(4)}.partial")
     try:
         # safetensors makes a private file, where the user expects the old file's mode or the usual one.
         draft.touch()

@@ -18,6 +18,7 @@ from labgraph.graph.origin import inheriting
 from labgraph.graph.source import source_of
 from labgraph.graph.traversal import leaves, placeholder, substitute
 from labgraph.graph.types import DTYPES, Array
+from labgraph.runtime.garbage import collect_if_due
 from labgraph.tensor.elementwise import Cast
 from labgraph.tensor.inputs import as_variable, settle
 from labgraph.tensor.shared import Shared
@@ -93,6 +94,7 @@ def define(
         results = [*results, *added.values()]
     inputs = [cuts.get(variable, variable) for variable in inputs]
     _check_complete(used, inputs)
+    collect_if_due(used)
     _warn_of_dropped_updates(final, targets)
     shared = list(dict.fromkeys([*targets, *(v for v in used if isinstance(v, Shared))]))
     return Definition(inputs, final[: len(outputs)], targets, final[len(outputs) :], shared)

@@ -2,6 +2,8 @@
 
 import itertools
 import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -319,6 +321,18 @@ def test_a_report_and_a_profile_name_the_layer():
     with pytest.raises(lg.NanGuardError, match=r"\^ in dense_2"):
         model.fit(X * 1e6, Y, verbose=False)
     assert " in " in str(lg.last_report.function.profile).partition("kernel\n")[2]
+
+
+def test_threads_that_bring_the_first_data_share_one_set_of_weights():
+    def slowly(shape, generator):
+        time.sleep(0.05)
+        return generator.normal(size=shape)
+
+    model = nn.Sequential([nn.Dense(1, kernel_initializer=slowly)])
+    model.compile(mode="reference")
+    with ThreadPoolExecutor(3) as pool:
+        predictions = list(pool.map(model.predict, [X] * 3))
+    np.testing.assert_equal(predictions, [model.predict(X)] * 3)
 
 
 @in_numpy

@@ -1,6 +1,7 @@
 """Sweeps, on real clusters of processes."""
 
 import os
+import pickle
 import threading
 import time
 
@@ -59,6 +60,7 @@ def test_a_grid_on_the_default_cluster(capsys):
             np.testing.assert_equal(run.monitor.curve(name), local.curve(name))
     assert runs.best() is runs[1] and runs.best(mode="max") is runs[0]
     assert len(runs.figure().axes[0].lines) == 3
+    np.testing.assert_equal(pickle.loads(pickle.dumps(runs)).best().monitor.history, runs[1].monitor.history)
     assert "3/3" in capsys.readouterr().err
 
 

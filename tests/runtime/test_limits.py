@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import weakref
 
 import numpy as np
 import psutil
@@ -13,6 +14,7 @@ import pytest
 
 import labgraph as lg
 import labgraph.tensor as T
+from labgraph import nn
 from labgraph.graph import limits
 from labgraph.tensor.sorting import Sort
 
@@ -55,6 +57,49 @@ def test_a_call_too_large_to_replay_is_still_refused(small_machine):
     with pytest.raises(lg.NanGuardError, match="too little memory to replay"):
         f(np.arange(9000.0))
     assert w.get_value() == 1 and not lg.last_report.traced
+
+
+def test_what_adds_up_from_small_parts_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "ALWAYS_FITS", 1 << 20)
+    monkeypatch.setattr(limits, "available_memory", lambda: 1 << 19)
+
+    def step(h):
+        square = T.outer(h, h)
+        return T.tanh(square.sum(0))
+
+    states, _ = lg.scan(step, outputs_info=np.ones(30), n_steps=200)
+    wide = nn.Sequential([nn.Dense(100)], input_shape=(1,))
+    wide.compile(mode="reference")
+    for action in (
+        lg.function([], states[-1]).trace,
+        lambda: wide.predict(np.ones((5000, 1))),
+        lambda: nn.Sequential([nn.Dense(1000)], input_shape=(1000,)),
+    ):
+        with pytest.raises(MemoryError):
+            action()
+
+
+def test_replaced_models_do_not_wait_for_the_collector(monkeypatch):
+    monkeypatch.setattr("labgraph.runtime.garbage.BYTES_BETWEEN_COLLECTIONS", 1 << 20)
+    arrays = []
+    for _ in range(8):
+        w = lg.shared(np.ones(1 << 18))
+        arrays.append(weakref.ref(w.value))
+        lg.function([], w.sum())
+    assert sum(array() is not None for array in arrays) == 1
+
+
+def test_a_replay_keeps_no_graph_alive():
+    def diverge():
+        xs, w = T.vector(), lg.shared(2.0)
+        states, _ = lg.scan(lambda x, h: h * w + x, xs, 0.0)
+        with pytest.raises(lg.NanGuardError):
+            lg.function([xs], updates={w: states[-1]}, mode="reference")(np.ones(2000))
+        return weakref.ref(w)
+
+    first, _ = diverge(), diverge()
+    gc.collect()
+    assert first() is None
 
 
 def test_the_reference_keeps_only_what_it_still_needs():

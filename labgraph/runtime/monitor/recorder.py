@@ -95,6 +95,17 @@ class Monitor:
     def __repr__(self) -> str:
         return f"<Monitor {self.state}: {self.calls} calls, {self.report_count} guard reports>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is closed, and has the curves and the reports but no snapshots."""
+        with self._lock:
+            self._drain()
+        kept = ("name", "calls", "big", "reports", "report_count", "rewinds", "_series")
+        return {name: vars(self)[name] for name in kept}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Monitor.__init__(self, show=False)
+        vars(self).update(state, state="closed")
+
     @property
     def history(self) -> dict[str, Array]:
         """Each series' values. A very long series is thinned: `curve` gives the call of each point."""

@@ -43,23 +43,9 @@ from labgraph.tensor.arithmetic import (
     subtract,
     trunc,
 )
-from labgraph.tensor.arranging import (
-    argwhere,
-    choose,
-    cross,
-    diff,
-    fliplr,
-    flipud,
-    kron,
-    meshgrid,
-    pad,
-    repeat,
-    roll,
-    rot90,
-    select,
-    tile,
-)
+from labgraph.tensor.arranging import diff, fliplr, flipud, repeat, roll, rot90, tile
 from labgraph.tensor.checks import require
+from labgraph.tensor.choosing import choose, select
 from labgraph.tensor.convolution import (
     conv1d,
     conv2d,
@@ -69,7 +55,9 @@ from labgraph.tensor.convolution import (
     conv_transpose3d,
 )
 from labgraph.tensor.coordinates import (
+    argwhere,
     inverse_permutation,
+    meshgrid,
     mgrid,
     ogrid,
     permute_row_elements,
@@ -168,6 +156,7 @@ from labgraph.tensor.logic import (
     signbit,
     switch,
 )
+from labgraph.tensor.padding import pad
 from labgraph.tensor.pooling import (
     max_pool1d,
     max_pool2d,
@@ -180,8 +169,10 @@ from labgraph.tensor.pooling import (
 from labgraph.tensor.products import (
     batched_dot,
     batched_tensordot,
+    cross,
     dot,
     inner,
+    kron,
     matmul,
     outer,
     tensordot,

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from numpy.linalg import LinAlgError
+
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array, TensorType
 from labgraph.tensor.inputs import Value, as_variable
 from labgraph.tensor.promotion import Precision, SingleResult, convert
 from labgraph.tensor.reductions import all as all_of
 
-_ERRORS = {error.__name__: error for error in (ValueError, IndexError, TypeError, AssertionError)}
+_ERRORS = {
+    error.__name__: error for error in (ValueError, IndexError, TypeError, AssertionError, LinAlgError)
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Require(SingleResult):
 def require(x: Value, condition: Value, message: str, error: type[Exception] = ValueError) -> Variable:
     """`x`, and an error in any call that computes it while the condition is not true everywhere.
 
-    `error` is `ValueError`, `IndexError`, `TypeError` or `AssertionError`.
+    `error` is `ValueError`, `IndexError`, `TypeError`, `AssertionError` or NumPy's `LinAlgError`.
     """
     if error not in _ERRORS.values():
         raise TypeError(f"error must be one of {', '.join(_ERRORS)}, not {error!r}")

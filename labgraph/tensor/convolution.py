@@ -9,11 +9,11 @@ from typing import Any
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import TensorType
-from labgraph.tensor.arranging import pad_with
 from labgraph.tensor.composite import Composite
 from labgraph.tensor.indexing import flip
 from labgraph.tensor.inputs import Value, describe
 from labgraph.tensor.lengths import as_length, as_lengths, differ, known_shape, lengths_of
+from labgraph.tensor.padding import pad_with
 from labgraph.tensor.products import contract
 from labgraph.tensor.promotion import promote, typed
 from labgraph.tensor.shapes import BroadcastTo, Reshape, specify_shape

@@ -9,12 +9,12 @@ from typing import Any
 from labgraph.graph.nodes import Variable
 from labgraph.tensor.checks import require
 from labgraph.tensor.creation import arange, zeros_like
-from labgraph.tensor.indexing import fit_positions, set_subtensor, take_along_axis
+from labgraph.tensor.indexing import fit_positions, nonzero, set_subtensor, take_along_axis
 from labgraph.tensor.inputs import Value, as_variable
-from labgraph.tensor.joins import unstack
+from labgraph.tensor.joins import stack, unstack
 from labgraph.tensor.lengths import INDEX, as_lengths, product
 from labgraph.tensor.promotion import convert, convert_for
-from labgraph.tensor.shapes import along, broadcast_arrays, positions, with_rank
+from labgraph.tensor.shapes import along, broadcast_arrays, flatten, positions, with_rank
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,16 @@ class Grid:
 
 
 mgrid, ogrid = Grid(sparse=False), Grid(sparse=True)
+
+
+def meshgrid(*vectors: Value, indexing: str = "xy") -> list[Variable]:
+    """Grids of coordinates from vectors. "xy" lays the first along the columns, "ij" along the rows."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    swapped = {0: 1, 1: 0} if indexing == "xy" and len(vectors) > 1 else {}
+    return broadcast_arrays(
+        *(along(flatten(x), swapped.get(i, i), len(vectors)) for i, x in enumerate(vectors))
+    )
 
 
 def _within(indices: Value, length: Variable, mode: str = "raise") -> Variable:
@@ -85,3 +95,8 @@ def permute_row_elements(x: Value, permutation: Value, inverse: bool = False) ->
     x, order = as_variable(x), inverse_permutation(permutation) if inverse else as_variable(permutation)
     rank = max(x.ndim, order.ndim)
     return take_along_axis(with_rank(x, rank), with_rank(order, rank))
+
+
+def argwhere(x: Value) -> Variable:
+    """The positions of the non-zero elements, a row for each."""
+    return stack(nonzero(x), 1)

@@ -8,11 +8,11 @@ from typing import Any
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
 from labgraph.tensor.arithmetic import clip, floor
-from labgraph.tensor.arranging import pad_with
 from labgraph.tensor.creation import arange
 from labgraph.tensor.indexing import take
 from labgraph.tensor.inputs import Value, describe
 from labgraph.tensor.lengths import INDEX, Axes, length_of, lengths_of, normalize_axes
+from labgraph.tensor.padding import pad_with
 from labgraph.tensor.promotion import as_float, convert, promote
 from labgraph.tensor.shapes import along
 from labgraph.tensor.summation import einsum

@@ -11,11 +11,12 @@ from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import TensorType
 from labgraph.tensor import reductions
-from labgraph.tensor.arranging import pad_with, repeat_axes
+from labgraph.tensor.arranging import repeat_axes
 from labgraph.tensor.composite import Composite
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.lengths import as_lengths, lengths_of
 from labgraph.tensor.logic import equal, isnan, switch
+from labgraph.tensor.padding import pad_with
 from labgraph.tensor.promotion import as_float, convert_for, typed
 from labgraph.tensor.shapes import broadcast_to, shape_padright
 from labgraph.tensor.slicing import take_block

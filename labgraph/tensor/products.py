@@ -1,4 +1,4 @@
-"""Products of two tensors that sum over shared axes."""
+"""Products of two tensors."""
 
 from __future__ import annotations
 
@@ -14,9 +14,18 @@ from labgraph.graph.limits import reserve
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array, TensorType
 from labgraph.tensor.inputs import Value, describe
-from labgraph.tensor.lengths import INDEX, broadcast_static, differ, normalize_axes
+from labgraph.tensor.joins import stack
+from labgraph.tensor.lengths import (
+    INDEX,
+    as_lengths,
+    broadcast_static,
+    differ,
+    length_of,
+    normalize_axes,
+    normalize_axis,
+)
 from labgraph.tensor.promotion import SingleResult, convert, promote, typed
-from labgraph.tensor.shapes import along, flatten
+from labgraph.tensor.shapes import Reshape, SpecifyShape, along, expand_dims, flatten, with_rank
 
 Labels = tuple[int, ...]
 
@@ -162,3 +171,23 @@ def outer(a: Value, b: Value) -> Variable:
     """The matrix of every product of an element of `a` with one of `b`."""
     a, b = (x if x.ndim == 1 else flatten(x) for x in promote(a, b))
     return along(a, 0, 2) * along(b, 1, 2)
+
+
+def kron(a: Value, b: Value) -> Variable:
+    """The Kronecker product."""
+    a, b = promote(a, b)
+    rank = max(a.ndim, b.ndim)
+    a, b = with_rank(a, rank), with_rank(b, rank)
+    blocks = expand_dims(a, range(1, 2 * rank, 2)) * expand_dims(b, range(0, 2 * rank, 2))
+    return Reshape()(blocks, *(length_of(a, axis) * length_of(b, axis) for axis in range(rank)))
+
+
+def cross(a: Value, b: Value, axis: int = -1) -> Variable:
+    """The cross product of vectors of length 3 along an axis."""
+
+    def components(x: Variable) -> list[Variable]:
+        lines = x.dimshuffle(normalize_axis(axis, x), *(p for p in range(x.ndim) if p != axis % x.ndim))
+        return list(SpecifyShape()(lines, *as_lengths([3] + [-1] * (x.ndim - 1))))
+
+    u, v = map(components, promote(a, b))
+    return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)

@@ -13,7 +13,7 @@ import numpy as np
 from labgraph.graph.nodes import Variable
 from labgraph.graph.types import FLOATS
 from labgraph.tensor import linalg, reductions
-from labgraph.tensor.arithmetic import ceil, clip, maximum, sqrt
+from labgraph.tensor.arithmetic import ceil, clip, maximum, minimum, sqrt
 from labgraph.tensor.creation import arange, one_hot
 from labgraph.tensor.digits import nextafter
 from labgraph.tensor.exponentials import softmax
@@ -32,7 +32,7 @@ from labgraph.tensor.shapes import (
     with_rank,
 )
 from labgraph.tensor.shared import Shared
-from labgraph.tensor.sorting import argsort
+from labgraph.tensor.sorting import argsort, searchsorted
 from labgraph.tensor.transcendental import erf, erfinv, exp, log1p, sigmoid
 
 
@@ -341,10 +341,16 @@ class RandomStreams:
         """Integers below `a`, or rows of `a`, drawn evenly or with probabilities `p`."""
         a, lengths = as_variable(a), as_lengths(() if size is None else size)
         count = length_of(a, 0) if a.ndim else as_length(a)
+        _require("p", p)
         p = None if p is None else specify_shape(as_float(p), [count])
-        if replace:
-            picks = (
-                self.integers(high=count, size=lengths) if p is None else self.categorical(p=p, size=lengths)
+        if replace and p is None:
+            picks = self.integers(high=count, size=lengths)
+        elif replace:
+            # The draws of `categorical`, by a search, since there may be many among very many.
+            running = reductions.cumsum(p)
+            u = self.random(size=lengths, dtype=running.type.dtype)
+            picks = minimum(
+                searchsorted(running, u * running[-1], "right"), searchsorted(running, running[-1])
             )
         else:
             waits = self._draw("exponential", "float64" if p is None else p.type.dtype, [count])

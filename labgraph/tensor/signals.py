@@ -6,12 +6,14 @@ from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
 from labgraph.tensor import reductions
 from labgraph.tensor.arithmetic import clip, maximum, minimum
-from labgraph.tensor.arranging import diff, pad
+from labgraph.tensor.arranging import diff
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.lengths import length_of
 from labgraph.tensor.logic import switch
+from labgraph.tensor.padding import pad
 from labgraph.tensor.promotion import as_float, promote, promote_to_float
 from labgraph.tensor.shapes import moveaxis, positions, specify_shape
+from labgraph.tensor.sorting import searchsorted
 from labgraph.tensor.windows import sliding_windows
 
 
@@ -40,7 +42,7 @@ def interp(x: Value, xp: Value, fp: Value, left: Value = None, right: Value = No
     _require_vectors("interp", xp, fp)
     count = length_of(xp, 0)
     fp = specify_shape(fp, [count])
-    after = reductions.sum(xp <= x[..., None], -1)
+    after = searchsorted(xp, x, "right")
     below, above = maximum(after - 1, 0), minimum(after, count - 1)
     width = switch(below < above, xp[above] - xp[below], 1)
     result = fp[below] + (clip(x, xp[0], xp[-1]) - xp[below]) / width * (fp[above] - fp[below])

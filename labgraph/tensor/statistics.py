@@ -18,6 +18,10 @@ from labgraph.tensor.logic import equal, isclose, isnan, not_equal, switch
 from labgraph.tensor.promotion import as_float, promote_to_float
 from labgraph.tensor.reductions import Reduce
 from labgraph.tensor.shapes import along, broadcast_like
+from labgraph.tensor.sorting import searchsorted, sort
+
+# Comparing with each of this many values is faster than a search, and fuses with other work.
+_FEW_MEMBERS = 64
 
 
 def mean(
@@ -142,7 +146,11 @@ def count_nonzero(x: Value, axis: Axes = None, keepdims: bool = False) -> Variab
 
 def isin(x: Value, members: Value) -> Variable:
     """Whether each element of `x` equals any of `members`."""
-    return reductions.any(equal(as_variable(x)[..., None], as_variable(members).flatten()), -1)
+    x, members = as_variable(x), as_variable(members).flatten()
+    if (count := members.type.shape[0]) is not None and count <= _FEW_MEMBERS:
+        return reductions.any(equal(x[..., None], members), -1)
+    ranked = sort(members)
+    return (searchsorted(ranked, x, "left") < searchsorted(ranked, x, "right")) & ~isnan(x)
 
 
 def allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: bool = False) -> Variable:

@@ -148,7 +148,7 @@ RavelMultiIndex = _class(
     lambda *x, mode, order: T.ravel_multi_index(x[:-1], x[-1], mode, order), mode="raise", order="C"
 )
 
-MatrixInverse, MatrixPinv, Det = _class(linalg.inv), _class(linalg.pinv), _class(linalg.det)
+MatrixInverse, MatrixPinv, Det = _class(matrices.matrix_inverse), _class(linalg.pinv), _class(linalg.det)
 Eig, Expm, lstsq = _class(linalg.eig), _class(linalg.expm), _class(linalg.lstsq)
 Eigh, Eigvalsh = _class(linalg.eigh, UPLO="L"), _class(matrices.eigvalsh, lower=True)
 SVD = _class(linalg.svd, full_matrices=True, compute_uv=True)

@@ -1,8 +1,10 @@
-"""`theano.tensor.nlinalg`, `slinalg`, `blas` and `fft`. A matrix for which an operation fails gives NaN."""
+"""`theano.tensor.nlinalg`, `slinalg`, `blas` and `fft`."""
 
 from __future__ import annotations
 
 from typing import Any
+
+from numpy.linalg import LinAlgError
 
 import labgraph.tensor as T
 from labgraph.graph.nodes import Variable
@@ -26,9 +28,21 @@ def norm(x: Value, ord: Any) -> Variable:
     return linalg.norm(x, float(ord) if ord in ("inf", "-inf") else ord)
 
 
-def cholesky(x: Value, lower: bool = True, on_error: str = "nan") -> Variable:
-    """The Cholesky factor."""
-    return linalg.cholesky(x, lower)
+def _or_error(result: Variable, message: str, *operands: Value) -> Variable:
+    """Programs catch `LinAlgError` where labgraph gives NaN. NaN from an operand is left to the guards."""
+    excused = [T.any(~T.isfinite(x)) for x in operands]
+    return T.require(result, T.or_(~T.any(T.isnan(result)), *excused), message, LinAlgError)
+
+
+def cholesky(x: Value, lower: bool = True, on_error: str = "raise") -> Variable:
+    """The Cholesky factor. With `on_error="nan"`, that of an indefinite matrix is NaN."""
+    factor = linalg.cholesky(x, lower)
+    return factor if on_error == "nan" else _or_error(factor, "the matrix is not positive definite", x)
+
+
+def matrix_inverse(x: Value) -> Variable:
+    """The inverse."""
+    return _or_error(linalg.inv(x), "the matrix is singular", x)
 
 
 def eigvalsh(a: Value, b: Value = None, lower: bool = True) -> Variable:
@@ -42,7 +56,7 @@ def solve(a: Value, b: Value, A_structure: str = "general") -> Variable:
     """The `x` for which `a @ x` is `b`. Only one triangle is read of a matrix that is declared triangular."""
     if A_structure.endswith("_triangular"):
         return linalg.solve_triangular(a, b, lower=A_structure == "lower_triangular")
-    return linalg.solve(a, b)
+    return _or_error(linalg.solve(a, b), "the matrix is singular", a, b)
 
 
 def alloc_diag(x: Value) -> Variable:

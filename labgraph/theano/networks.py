@@ -7,13 +7,13 @@ from labgraph.autodiff import grad
 from labgraph.graph.nodes import Variable
 from labgraph.tensor import nnet, sparse
 from labgraph.tensor.inputs import Value
-from labgraph.theano.tensors import respelled
+from labgraph.theano.tensors import Respelled
 
-categorical_crossentropy = respelled(
+categorical_crossentropy = Respelled(
     nnet.categorical_crossentropy, {"coding_dist": "output", "true_dist": "target"}
 )
-sigmoid_binary_crossentropy = respelled(nnet.sigmoid_binary_crossentropy, {"output": "logits"})
-confusion_matrix = respelled(nnet.confusion_matrix, {"pred": "predicted"})
+sigmoid_binary_crossentropy = Respelled(nnet.sigmoid_binary_crossentropy, {"output": "logits"})
+confusion_matrix = Respelled(nnet.confusion_matrix, {"pred": "predicted"})
 
 
 def relu(x: Value, alpha: Value = 0) -> Variable:

@@ -15,7 +15,7 @@ from labgraph.tensor.lengths import normalize_axes
 from labgraph.theano.indexing import advanced_set_subtensor
 
 
-class respelled:
+class Respelled:
     """A function that also takes Theano's keywords: some renamed, and some that mean nothing here.
 
     Unlike a closure it pickles, as it must when a model holds it as its loss.
@@ -34,31 +34,30 @@ class respelled:
         return self.function(*arguments, **kept)
 
 
-sum = respelled(T.sum, {"input": "x"})
-prod = respelled(T.prod, {"input": "x"}, "no_zeros_in_input")
-var = respelled(T.var, {"input": "x"}, "corrected")
-std = respelled(T.std, {"input": "x"}, "corrected")
-zeros_like = respelled(T.zeros_like, {"model": "x"}, "opt")
-ones_like = respelled(T.ones_like, {"model": "x"}, "opt")
-reshape = respelled(T.reshape, {"newshape": "shape"})
-split = respelled(T.split, {"splits_size": "sections"})
-tri = respelled(T.tri, {"N": "n", "M": "m"})
-shape_padleft = respelled(T.shape_padleft, {"t": "x"})
-shape_padright = respelled(T.shape_padright, {"t": "x"})
-shape_padaxis = respelled(T.expand_dims, {"t": "x"})
-swapaxes = respelled(T.swapaxes, {"y": "x"})
-diag = respelled(T.diag, {"v": "x"})
-power = respelled(T.power, {"x": "base", "y": "exponent"})
-permute_row_elements = respelled(T.permute_row_elements, {"y": "permutation"})
-tril, triu = (respelled(function, {"m": "x"}) for function in (T.tril, T.triu))
-outer, batched_tensordot = (respelled(f, {"x": "a", "y": "b"}) for f in (T.outer, T.batched_tensordot))
+sum = Respelled(T.sum, {"input": "x"})
+prod = Respelled(T.prod, {"input": "x"}, "no_zeros_in_input")
+var = Respelled(T.var, {"input": "x"}, "corrected")
+std = Respelled(T.std, {"input": "x"}, "corrected")
+zeros_like = Respelled(T.zeros_like, {"model": "x"}, "opt")
+ones_like = Respelled(T.ones_like, {"model": "x"}, "opt")
+reshape = Respelled(T.reshape, {"newshape": "shape"})
+split = Respelled(T.split, {"splits_size": "sections"})
+tri = Respelled(T.tri, {"N": "n", "M": "m"})
+shape_padleft = Respelled(T.shape_padleft, {"t": "x"})
+shape_padright = Respelled(T.shape_padright, {"t": "x"})
+shape_padaxis = Respelled(T.expand_dims, {"t": "x"})
+swapaxes = Respelled(T.swapaxes, {"y": "x"})
+diag = Respelled(T.diag, {"v": "x"})
+power = Respelled(T.power, {"x": "base", "y": "exponent"})
+permute_row_elements = Respelled(T.permute_row_elements, {"y": "permutation"})
+tril, triu = (Respelled(function, {"m": "x"}) for function in (T.tril, T.triu))
+outer, batched_tensordot = (Respelled(f, {"x": "a", "y": "b"}) for f in (T.outer, T.batched_tensordot))
 take, diagonal, ptp, nonzero, max_and_argmax = (
-    respelled(function, {"a": "x"}) for function in (T.take, T.diagonal, T.ptp, T.nonzero, T.max_and_argmax)
+    Respelled(function, {"a": "x"}) for function in (T.take, T.diagonal, T.ptp, T.nonzero, T.max_and_argmax)
 )
-to_one_hot = respelled(T.one_hot, {"y": "indices", "nb_class": "depth"})
-unravel_index = respelled(T.unravel_index, {"dims": "shape"})
-fill_diagonal_offset = respelled(T.fill_diagonal, {"a": "x", "val": "value"})
-searchsorted = respelled(T.searchsorted, {"v": "values"})
+unravel_index = Respelled(T.unravel_index, {"dims": "shape"})
+fill_diagonal_offset = Respelled(T.fill_diagonal, {"a": "x", "val": "value"})
+searchsorted = Respelled(T.searchsorted, {"v": "values"})
 
 
 def _along(axis: Value, rank: int, build: Callable[[Any], Variable]) -> Variable:
@@ -104,6 +103,13 @@ def clip(x: Value, min: Value, max: Value) -> Variable:
 def choose(a: Value, choices: Value, out: None = None, mode: str = "raise") -> Variable:
     """For each element, that of the choice which `a` names there."""
     return T.choose(a, choices, mode=mode)
+
+
+def to_one_hot(y: Value, nb_class: Value, dtype: Any = None) -> Variable:
+    """A row for each label, with a one there. Labels are indices: one out of range is an `IndexError`."""
+    y = T.as_variable(y)
+    labels = T.require(y, (y >= -nb_class) & (y < nb_class), "a label is out of range", IndexError)
+    return T.one_hot(T.switch(labels < 0, labels + T.cast(nb_class, "int64"), labels), nb_class, dtype)
 
 
 def makeKeepDims(x: Value, y: Value, axis: Any) -> Variable:

@@ -57,6 +57,9 @@ def cases():
         T.upsample_linear(POSITIVE, Fraction(3, 2), 0),
         np.interp(range(0, 12, 2), range(1, 12, 3), POSITIVE),
     )
+    members = np.append(np.arange(100.0), np.nan)
+    yield T.isin([3, 3.5, np.nan, 99], members), np.isin([3, 3.5, np.nan, 99], members)
+    yield T.rsqrt(POSITIVE), POSITIVE**-0.5
     yield T.bartlett(6), np.bartlett(6)
     yield T.sum(np.float32([2**24, 1, 1]), acc_dtype="float64"), np.float32(2**24 + 2)
     yield T.j1(x), scipy.special.j1(A)
@@ -105,6 +108,7 @@ def test_values(backend):
         lambda x: T.rfft(x[:, :3]),
         lambda x: T.irfft(x.reshape(2, 4, 2), 2),
         lambda x: T.irfft(x.reshape(2, 4, 2), odd=True),
+        lambda x: T.rsqrt(x * x),
         T.j0,
         T.i1,
         T.upsample_linear,

@@ -1,10 +1,13 @@
 """Convolution, pooling, normalisation and draws with Theano's arguments, against SciPy and NumPy."""
 
 import itertools
+import math
+import pickle
 
 import numpy as np
 import pytest
 import scipy.signal
+import scipy.sparse
 from numpy.testing import assert_allclose
 
 rng = np.random.default_rng(0)
@@ -120,3 +123,115 @@ def test_draws_take_theanos_arguments(theano, T):
     assert not np.allclose(f()[0], normal)
     stream.seed()
     assert_allclose(f()[0], normal)
+
+
+def test_relu_has_half_a_slope_at_zero(theano, T):
+    x = theano.shared(np.array([-1.0, 0, 1]))
+    slopes = [T.grad(T.nnet.relu(x, alpha).sum(), x) for alpha in (0, 0.2)]
+    assert_allclose(values(theano, slopes, mode="FAST_COMPILE"), [[0, 0.5, 1], [0.2, 0.6, 1]])
+
+
+def test_values_at_theanos_edges(theano, T):
+    axis, x = theano.shared(-1), np.array([[3.0, 1], [0, 2]])
+    cases = [
+        (T.ceil_intdiv(np.uint8([7, 6]), np.uint8(3)), [3, 2]),
+        (T.clip(x, 2, 1), [[1, 2], [2, 1]]),
+        (T.sort(x, axis), np.sort(x)),
+        (T.join(axis, x, x), np.hstack([x, x])),
+        (T.extra_ops.to_one_hot([-1, 0], 2), [[0, 1], [1, 0]]),
+        (T.signal.pool.max_pool_2d_same_size([[5.0, 5], [1, 2]], (2, 2)), [[5, 5], [0, 0]]),
+        (T.slinalg.Cholesky(on_error="nan")(-x), np.full((2, 2), np.nan)),
+        (T.nlinalg.matrix_inverse(x * np.nan), np.full((2, 2), np.nan)),
+    ]
+    results = values(theano, [y for y, _ in cases], mode="FAST_COMPILE")
+    for result, (_, right) in zip(results, cases, strict=True):
+        assert_allclose(result, right)
+
+
+@pytest.mark.parametrize(
+    ("build", "error"),
+    [
+        (lambda T, x: T.slinalg.cholesky(-x), np.linalg.LinAlgError),
+        (lambda T, x: T.nlinalg.matrix_inverse(x), np.linalg.LinAlgError),
+        (lambda T, x: T.extra_ops.to_one_hot(x[0].astype("int32") * 2, 2), IndexError),
+        (lambda T, x: T.nnet.crossentropy_softmax_1hot(x, [0, -1])[0], ValueError),
+        (lambda T, x: T.nnet.neighbours.images2neibs(T.tile(x, (1, 1, 2, 2)), (3, 3)), TypeError),
+        (lambda T, x: T.split(x, [x.shape[0] + 1, -x.shape[0] // 2], 2)[0], ValueError),
+    ],
+)
+def test_the_errors_that_programs_count_on(theano, T, build, error):
+    x = T.matrix()
+    with pytest.raises(error):
+        theano.function([x], build(T, x))(np.ones((2, 2)))
+
+
+def test_classes_of_operations(theano, T):
+    x, pool = T.matrix(), T.signal.pool.Pool(True, ndim=1)
+    assert pickle.loads(pickle.dumps(pool)) == pool != T.signal.pool.Pool(False, ndim=1)
+    assert isinstance(pool(x, [2]).owner.op, type(pool)) and T.nnet.softmax(x).owner.op == T.nnet.softmax_op
+    assert pickle.loads(pickle.dumps(T.sum))(input=[1, 2]).eval() == 3
+
+    class Steeper(T.nlinalg.Det):
+        def grad(self, inputs, gradients):
+            return gradients
+
+    with pytest.raises(NotImplementedError, match="would not call Steeper.grad"):
+        Steeper()
+
+
+def test_a_scalar_operation_of_the_users(theano, T):
+    class Hypot(theano.scalar.BinaryScalarOp):
+        def impl(self, a, b):
+            return math.hypot(a, b)
+
+        def grad(self, inputs, gradients):
+            return [gradients[0] * x / self(*inputs) for x in inputs]
+
+    x = T.vector()
+    y = T.Elemwise(Hypot(theano.scalar.upgrade_to_float, name="hypot"))(x, 4)
+    assert_allclose(theano.function([x], [y, T.grad(y.sum(), x)])([3, 0]), [[5, 4], [0.6, 0]])
+
+
+def test_a_slice_as_an_argument(theano, T):
+    part, data = T.slicetype(), np.arange(6)
+    f = theano.function([part], T.constant(data)[part])
+    for key in (slice(1, 3), slice(None, None, -2), slice(-2, None)):
+        assert f(key).tolist() == data[key].tolist()
+
+
+def test_a_random_state_is_seeded_and_restored_as_in_the_tutorial(theano, T):
+    draw = T.shared_randomstreams.RandomStreams(1).uniform((3,))
+    f = theano.function([], draw, mode="FAST_COMPILE")
+    saved, first = draw.rng.get_value(), f()
+    draw.rng.set_value(saved)
+    assert (f() == first).all()
+    saved.seed(7)
+    draw.rng.set_value(saved)
+    state = theano.shared(np.random.RandomState(7))
+    following, again = T.raw_random.uniform(state, (3,))
+    g = theano.function([], again, updates={state: following}, mode="FAST_COMPILE")
+    assert [f().tolist(), f().tolist()] == [g().tolist(), g().tolist()] and (g() != first).all()
+
+
+def test_sparse_arguments_results_and_shared_variables(theano, T):
+    data, sparse = scipy.sparse.random_array((6, 4), density=0.5, format="csr", rng=rng), theano.sparse
+    x, start, w = sparse.csr_matrix("x"), T.lscalar("start"), theano.shared(np.arange(4.0))
+    stored = theano.shared(data)
+    f = theano.function([x], {"product": sparse.dot(x, w), "both": sparse.hstack([x, 2 * x], "csc")})
+    assert_allclose(f(x=data)["product"], data @ np.arange(4))
+    assert (
+        f(data)["both"].format == "csc"
+        and (f(data)["both"] != scipy.sparse.hstack([data, 2 * data])).nnz == 0
+    )
+    step = theano.function(
+        [start],
+        T.grad(sparse.structured_dot(x, w).sum(), w),
+        givens={x: stored[start : start + 2]},
+        updates={stored: -stored},
+    )
+    assert_allclose(step(3), data[3:5].sum(0))
+    assert_allclose(stored.get_value().toarray(), -data.toarray())
+    properties = values(theano, sparse.csm_properties(sparse.as_sparse_variable(data).T), mode="FAST_COMPILE")
+    assert [part.tolist() for part in properties[:3]] == [
+        p.tolist() for p in (data.data, data.indices, data.indptr)
+    ]

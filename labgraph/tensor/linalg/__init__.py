@@ -13,7 +13,6 @@ from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Node, Op, Variable
 from labgraph.tensor import reductions, statistics
 from labgraph.tensor.arithmetic import maximum
-from labgraph.tensor.arranging import cross, kron
 from labgraph.tensor.creation import identity_like
 from labgraph.tensor.diagonals import diagonal, tril, triu
 from labgraph.tensor.inputs import Value, as_variable, describe
@@ -23,7 +22,7 @@ from labgraph.tensor.linalg.determinants import Determinant
 from labgraph.tensor.linalg.functions import expm, generalized_eigvalsh, lstsq, tensorinv, tensorsolve
 from labgraph.tensor.linalg.primitives import Cholesky, SignLogDet, Solve, SolveTriangular, inverse, order_of
 from labgraph.tensor.logic import switch
-from labgraph.tensor.products import dot, matmul, outer
+from labgraph.tensor.products import cross, dot, kron, matmul, outer
 from labgraph.tensor.promotion import as_float, promote_to_float
 from labgraph.tensor.shapes import broadcast_like, expand_dims, moveaxis, squeeze
 

@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from labgraph.graph.origin import Origin
 from labgraph.graph.postorder import postorder
-from labgraph.graph.source import Frame, frame_source, frame_syntax
+from labgraph.graph.source import Frame, frame_source
+from labgraph.graph.syntax import frame_syntax
 from labgraph.widgets.items import LEAF_KINDS, STAGES, Item, plain_label
 
 # A box with more children than this is cut into parts, which keeps every layout small and quick.

@@ -10,7 +10,7 @@ from labgraph.graph.naming import names_in
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.origin import Origin
 from labgraph.graph.postorder import postorder
-from labgraph.graph.source import syntax_of
+from labgraph.graph.syntax import syntax_of
 from labgraph.graph.traversal import leaves, toposort
 from labgraph.graph.types import TensorType
 from labgraph.tensor.elementwise import Cast

@@ -54,6 +54,11 @@ def as_variables(group: Any, subject: str) -> list[Variable]:
     return variables
 
 
+def as_constants(consider_constant: Any) -> list[Variable]:
+    """The variables through which nothing flows, which may be None."""
+    return [] if consider_constant is None else as_variables(consider_constant, "consider_constant")
+
+
 def arranged_like(group: Any, results: Sequence[Any]) -> Any:
     """Results in the form of the group that they are for: one, a list, a tuple or a dict."""
     if isinstance(group, Variable):
@@ -157,7 +162,7 @@ def grad(
             raise UndifferentiableError(f"the cost must be a scalar, not {describe(cost)}", fix=fix)
         seeds.append(_seed(cost, 1))
     require_connected([output for output, _ in seeds], targets, disconnected_inputs)
-    constants = as_variables(() if consider_constant is None else consider_constant, "consider_constant")
+    constants = as_constants(consider_constant)
     return arranged_like(wrt, pull_back(seeds, targets, constants))
 
 

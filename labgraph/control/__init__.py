@@ -1,9 +1,10 @@
 """Loops and conditionals, their derivatives, and the analysis of their conflicts."""
 
 from labgraph.control.analysis import check, infer_shapes, verify
+from labgraph.control.folds import foldl, foldr, map, reduce
 from labgraph.control.ifelse import ifelse
 from labgraph.control.jacobians import hessian, jacobian
-from labgraph.control.loops import foldl, foldr, map, reduce, scan, scan_updates
+from labgraph.control.loops import scan, scan_updates
 from labgraph.control.rewrites import stabilize
 from labgraph.control.step_results import until
 

@@ -10,7 +10,7 @@ from labgraph.control.widening import LOOPS, Cause, argument_syntax
 from labgraph.graph.diagnostics import Fix, TextEdit
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.postorder import postorder
-from labgraph.graph.source import Syntax, syntax_of
+from labgraph.graph.syntax import Syntax, syntax_of
 from labgraph.graph.types import format_shape
 from labgraph.tensor.elementwise import Cast, Elementwise
 from labgraph.tensor.inputs import dtype_name

@@ -8,6 +8,7 @@ from typing import Any
 from labgraph.autodiff.derivatives import (
     Disconnected,
     arranged_like,
+    as_constants,
     as_variables,
     grad,
     pull_back,
@@ -38,7 +39,7 @@ def jacobian(
     if not expression.ndim:
         return grad(expression, wrt, consider_constant, disconnected_inputs)
     require_connected([expression], targets, disconnected_inputs)
-    constants = as_variables(() if consider_constant is None else consider_constant, "consider_constant")
+    constants = as_constants(consider_constant)
     return arranged_like(wrt, _rows(expression, targets, constants))
 
 
@@ -68,7 +69,7 @@ def hessian(
 ) -> Any:
     """The second derivatives of a scalar cost, of shape `(*x.shape, *x.shape)` for each x by itself."""
     targets = as_variables(wrt, "wrt")
-    constants = as_variables(() if consider_constant is None else consider_constant, "consider_constant")
+    constants = as_constants(consider_constant)
     gradients = grad(cost, targets, constants, disconnected_inputs)
     blocks = [jacobian(g, x, constants, "ignore") for g, x in zip(gradients, targets, strict=True)]
     return arranged_like(wrt, blocks)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from labgraph.control.scan_op import Scan, Step
 from labgraph.graph.nodes import Finder, Node, Variable
 from labgraph.graph.origin import inheriting
-from labgraph.graph.traversal import reapply, rebuild, toposort
+from labgraph.graph.traversal import reapply, substitute, toposort
 from labgraph.tensor.logic import switch
 from labgraph.tensor.stabilize import log_argument, split_views
 
@@ -105,8 +105,8 @@ def _reading(step: Step, demands: Sequence[_Demand]) -> Step:
                 return [value]
         return reapply(node, inputs)
 
-    copies, fixed = rebuild(step.outputs, {}, visit), set(step.constants)
+    fixed = set(step.constants)
     constants = [new for (leaf, _), new in given.items() if leaf in fixed]
     sequences = [new for (leaf, _), new in given.items() if leaf not in fixed]
     widened = replace(step, constants=(*step.constants, *constants), sequences=(*step.sequences, *sequences))
-    return widened.with_outputs([copies.get(output, output) for output in step.outputs])
+    return widened.with_outputs(substitute(step.outputs, {}, visit))

@@ -1,4 +1,4 @@
-"""`scan`, and the simpler loops that are built on it."""
+"""`scan`: from a step function and its arguments to a loop node."""
 
 from __future__ import annotations
 
@@ -112,8 +112,8 @@ def scan(
     if (siblings := _nested.get()) is None:
         review_loops([node], nested)
     else:
-        siblings += [node, *nested]
-    return Result(_returned(outputs), Updates(zip(loop.updated, finals[first_update:], strict=False)))
+        siblings.extend([node, *nested])
+    return Result(as_returned(outputs), Updates(zip(loop.updated, finals[first_update:], strict=False)))
 
 
 def is_tracing() -> bool:
@@ -175,7 +175,7 @@ def _require_passed(loop: Loop, extras: Sequence[Variable]) -> None:
             raise MissingInputError(message, fix=f"add {subject} to non_sequences, and a parameter for it")
 
 
-def _returned(outputs: Sequence[Variable]) -> Any:
+def as_returned(outputs: Sequence[Variable]) -> Any:
     """One output by itself, several in a list, or None."""
     for position, output in enumerate(outputs):
         output.result_path = (0,) if len(outputs) == 1 else (0, position)
@@ -196,61 +196,3 @@ def scan_updates(outputs: Sequence[Variable]) -> dict[Variable, Node]:
                 found |= {target: node for target in targets if isinstance(target, Shared)}
                 pending.append((step.outputs, dict(zip(step.inputs, inputs, strict=True))))
     return found
-
-
-@hide_frames
-def map(
-    fn: StepFunction,
-    sequences: Any,
-    non_sequences: Any = None,
-    truncate_gradient: int | None = -1,
-    go_backwards: bool = False,
-    *,
-    name: str | None = None,
-) -> Result:
-    """`fn` applied to each row of the sequences: a scan with no state."""
-    return scan(fn, sequences, None, non_sequences, None, truncate_gradient, go_backwards, name=name)
-
-
-@hide_frames
-def reduce(
-    fn: StepFunction,
-    sequences: Any,
-    outputs_info: Any,
-    non_sequences: Any = None,
-    go_backwards: bool = False,
-    *,
-    name: str | None = None,
-) -> Result:
-    """A scan that returns only its last step. With no steps, a state keeps its initial value."""
-    outputs, updates = scan(fn, sequences, outputs_info, non_sequences, go_backwards=go_backwards, name=name)
-    return Result(last_steps(outputs), updates)
-
-
-def last_steps(outputs: Any) -> Any:
-    """The last row of each of a scan's outputs, or the initial value of a state if there was no step."""
-    return _returned([_last(output) for output in as_list(outputs)])
-
-
-def _last(output: Variable) -> Variable:
-    stack = output
-    while stack.owner is not None and not isinstance(stack.owner.op, Scan):
-        stack = stack.owner.inputs[0]
-    node = stack.owner
-    assert node is not None and isinstance(node.op, Scan)
-    final = node.op.step.carry_of(stack.index)
-    return output[-1] if final is None else node.outputs[final]
-
-
-def foldl(
-    fn: StepFunction, sequences: Any, outputs_info: Any, non_sequences: Any = None, *, name: str | None = None
-) -> Result:
-    """`reduce`, from the first row to the last."""
-    return reduce(fn, sequences, outputs_info, non_sequences, name=name)
-
-
-def foldr(
-    fn: StepFunction, sequences: Any, outputs_info: Any, non_sequences: Any = None, *, name: str | None = None
-) -> Result:
-    """`reduce`, from the last row to the first."""
-    return reduce(fn, sequences, outputs_info, non_sequences, go_backwards=True, name=name)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from labgraph.autodiff.stabilize import stabilize as stabilize_values
 from labgraph.control.scan_op import Scan
-from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.rewriting import Observer, Rewrite, apply_rewrites
 from labgraph.graph.traversal import reapply, substitute, toposort
@@ -81,7 +81,26 @@ def _stops_early(outputs: Sequence[Variable]) -> bool:
     return any(step.until is not None or _stops_early(step.outputs) for step in steps)
 
 
+def _with_copies_merged(outputs: list[Variable]) -> list[Variable]:
+    """`grad` and `function` each rewrite the forward graph, but what runs in Python must run only once."""
+    in_python = [(node.op, node.origin) for node in toposort(outputs) if node.op.runs_python]
+    if len(set(in_python)) == len(in_python):
+        return outputs
+    made: dict[Hashable, Sequence[Variable]] = {}
+
+    def visit(node: Node, inputs: Sequence[Variable]) -> Sequence[Variable]:
+        operands = [
+            (x.type, x.value.tobytes()) if isinstance(x, Constant) and not x.ndim else id(x) for x in inputs
+        ]
+        key = (node.op, node.origin, *operands)
+        if key not in made:
+            made[key] = reapply(node, inputs)
+        return made[key]
+
+    return substitute(outputs, {}, visit)
+
+
 def stabilize(outputs: Sequence[Variable], observe: Observer | None = None) -> list[Variable]:
     """The outputs with unstable forms replaced, and with no stack of which only the last row is read."""
-    stable = stabilize_values(outputs, (), observe)
+    stable = _with_copies_merged(stabilize_values(outputs, (), observe))
     return apply_rewrites(stable, [_LAST_STATE], (), observe) if _stops_early(stable) else stable

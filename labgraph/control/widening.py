@@ -12,7 +12,8 @@ from labgraph.control.facts import Facts
 from labgraph.control.scan_op import Scan, Step
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.origin import Origin
-from labgraph.graph.source import Source, Syntax, source_of, syntax_of, user_source_of
+from labgraph.graph.source import Source, source_of, user_source_of
+from labgraph.graph.syntax import Syntax, syntax_of
 from labgraph.tensor.elementwise import Cast, Elementwise
 from labgraph.tensor.joins import Concatenate
 from labgraph.tensor.linalg import Solve, SolveTriangular

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 from contextlib import suppress
 from pathlib import Path
 
 # Less than this is not worth asking the system about.
 ALWAYS_FITS = 1 << 28
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ADVICE = "use a smaller batch, keep only the last state of a scan, or give the scan checkpoint_every"
 
 _unchecked = 0
 
@@ -24,13 +26,21 @@ def available_memory() -> int:
     return available
 
 
+def _shortage(needed: int) -> int | None:
+    """The bytes that are available, if those are too few even once the garbage is collected."""
+    if needed <= ALWAYS_FITS or needed <= available_memory():
+        return None
+    # A model that was built again is in cycles, and may hold the very memory that is needed.
+    gc.collect()
+    available = available_memory()
+    return available if needed > available else None
+
+
 def check_memory(needed: int) -> None:
     """Raise `MemoryError` unless this many bytes are available."""
-    if needed > ALWAYS_FITS and needed > (available := available_memory()):
-        raise MemoryError(
-            f"this call needs {needed / 2**30:,.1f} GiB, and {available / 2**30:,.1f} GiB are available: "
-            "use a smaller batch, keep only the last state of a scan, or give the scan checkpoint_every"
-        )
+    if (available := _shortage(needed)) is not None:
+        amounts = f"{needed / 2**30:,.1f} GiB, and {available / 2**30:,.1f} GiB are available"
+        raise MemoryError(f"this call needs {amounts}: {_ADVICE}")
 
 
 def reserve(needed: int) -> None:
@@ -39,4 +49,7 @@ def reserve(needed: int) -> None:
     _unchecked += needed
     if _unchecked > ALWAYS_FITS:
         _unchecked = 0
-        check_memory(needed + ALWAYS_FITS)
+        if needed > ALWAYS_FITS:
+            check_memory(needed + ALWAYS_FITS)
+        elif _shortage(needed + ALWAYS_FITS) is not None:
+            raise MemoryError(f"this call needs more memory than is available: {_ADVICE}")

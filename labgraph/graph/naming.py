@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.origin import Origin
-from labgraph.graph.source import SavedCode, Syntax, frame_syntax, last_name
+from labgraph.graph.source import SavedCode
+from labgraph.graph.syntax import Syntax, frame_syntax, last_name
 from labgraph.graph.traversal import leaves, toposort
 
 _RETURNED = "<returned>"

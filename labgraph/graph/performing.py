@@ -28,7 +28,9 @@ def perform(node: Node, arguments: Sequence[Array]) -> list[Array]:
     """A node's reference results, as arrays of its declared dtypes."""
     op = node.op
     try:
-        if op.views or op.runs_python or _most_elements(arguments) < LARGE:
+        bound = 0 if op.views or op.runs_python else _most_elements(arguments)
+        if bound < LARGE:
+            reserve(bound * 8)
             results = op.perform(*arguments)
         else:
             results = _perform_large(node, arguments)
@@ -80,7 +82,7 @@ def _perform_large(node: Node, arguments: Sequence[Array]) -> Any:
         return node.op.perform(*arguments)
     types = [inferred] if isinstance(inferred, TensorType) else inferred
     sizes = [prod(length or 0 for length in type.shape) for type in types]
+    reserve(WORKING_COPIES * sum(n * np.dtype(t.dtype).itemsize for n, t in zip(sizes, types, strict=True)))
     if max(*sizes, *(argument.size for argument in arguments)) < LARGE:
         return node.op.perform(*arguments)
-    reserve(WORKING_COPIES * sum(n * np.dtype(t.dtype).itemsize for n, t in zip(sizes, types, strict=True)))
     return interruptibly(np.errstate(all="ignore")(lambda: node.op.perform(*arguments)))

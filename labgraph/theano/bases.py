@@ -35,7 +35,7 @@ class Type(TensorType, metaclass=StandIn):
         """The value that a variable of this type holds for some data. A subclass may check or convert it."""
         return data
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[override, misc]
+    def _replace(self, **changes: Any) -> Self:
         return self
 
     def __eq__(self, other: object) -> bool:

@@ -28,7 +28,7 @@ def _name(variable: Variable) -> str | None:
     caller = sys._getframe(1)
     if variable.declared_name is not None or (_package(caller) != "__main__" and _is_theano_code(caller)):
         return variable.declared_name
-    return _with_python_name.fget(variable)  # type: ignore[no-any-return]
+    return _with_python_name.fget(variable)
 
 
 def _array(variable: Variable, dtype: Any = None, copy: Any = None) -> Array:

@@ -131,11 +131,13 @@ class Function(runtime.Function):
     @property
     def profile(self) -> Profile | None:
         """The times of the profiled calls."""
-        return vars(self)["profile"]  # type: ignore[no-any-return]
+        return vars(self)["profile"]
 
     @profile.setter
-    def profile(self, profile: Profile) -> None:
-        profile.__class__, vars(self)["profile"] = _Profile, profile
+    def profile(self, profile: Any) -> None:
+        vars(self)["profile"] = profile
+        if profile is not None:
+            profile.__class__ = _Profile
 
     @cached_property
     def fn(self) -> _Machine:
@@ -241,4 +243,4 @@ def extended(made: Any, slots: list[Slot]) -> Function:
     made.__class__, made._slots = Function, slots
     has_objects = any(output.type.dtype == OBJECT for output in made.outputs)
     made._is_plain = all(slot.is_plain for slot in slots) and not has_objects
-    return made  # type: ignore[no-any-return]
+    return made

@@ -64,12 +64,13 @@ def value_of(variable: Variable) -> Array | None:
     """A variable's own value or else its test value, in its dtype, if it has either."""
     if isinstance(variable, Shared):
         return np.array(to_host(variable.value))
-    is_constant = isinstance(variable, Constant)
-    value = variable.value if is_constant else getattr(vars(variable).get("tag"), "test_value", None)
+    if isinstance(variable, Constant):
+        return variable.value
+    value = getattr(vars(variable).get("tag"), "test_value", None)
     if value is None:
         return None
     if variable.type.dtype == OBJECT:
-        return value if is_constant else boxed(value)
+        return boxed(value)
     array = np.asarray(value, variable.type.dtype)
     if array.ndim != variable.ndim:
         raise TypeError(

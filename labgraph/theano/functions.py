@@ -8,7 +8,6 @@ import pickle
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +82,7 @@ def function(
     arguments = [slot.variable for slot in slots if not slot.updates]
     roots = [x for x in (*_listed(outputs), *(x for _, x in (*updates, *givens))) if isinstance(x, Variable)]
     mode, policy = get_mode(mode), on_unused_input or config.on_unused_input
-    build = partial(
+    build: Any = partial(
         runtime.function,
         mode="reference" if _holds_objects(arguments, roots) else core_mode(mode),
         profile=bool(config.profile if profile is None else profile),
@@ -147,7 +146,7 @@ def _check_distinct(inputs: Sequence[Variable], givens: Sequence[tuple[Any, Any]
 
 def _exactly_in_dtype(value: Any, target: Any) -> Any:
     """Numbers in the dtype of the variable that they update, if it holds them: `0.0` resets a counter."""
-    if not isinstance(target, Variable) or not isinstance(value, Real | np.ndarray):
+    if not isinstance(target, Variable) or not isinstance(value, int | float | np.generic | np.ndarray):
         return value
     with np.errstate(all="ignore"):
         converted = np.asarray(value).astype(target.type.dtype)

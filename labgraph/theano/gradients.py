@@ -12,6 +12,7 @@ from labgraph import autodiff, control
 from labgraph.autodiff.derivatives import (
     DisconnectedInputError,
     arranged_like,
+    as_constants,
     as_variables,
     require_connected,
 )
@@ -92,7 +93,7 @@ def grad(
             f"return_disconnected is 'zero', 'None' or 'Disconnected', not {return_disconnected!r}"
         )
     targets = as_variables(wrt, "wrt")
-    constants = as_variables(() if consider_constant is None else consider_constant, "consider_constant")
+    constants = as_constants(consider_constant)
     seeds = _seeds(cost, known_grads or {})
     outputs = [*seeds, *([] if cost is None or cost in (known_grads or ()) else [as_variable(cost)])]
     count_as_used([*outputs, *seeds.values(), *targets])

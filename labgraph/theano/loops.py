@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
 from labgraph import control
 from labgraph.autodiff.fitting import in_dtype_of
+from labgraph.control.folds import last_steps
 from labgraph.control.history import FirstRows
-from labgraph.control.loops import last_steps
 from labgraph.control.sequences import as_list, common_length, with_taps
 from labgraph.control.step_results import StepResults, Until
 from labgraph.graph.nodes import Variable, next_serial
+from labgraph.graph.postorder import postorder
 from labgraph.graph.tracebacks import hide_frames
+from labgraph.graph.traversal import substitute
 from labgraph.tensor.arithmetic import minimum
 from labgraph.tensor.creation import arange
 from labgraph.tensor.inputs import Value, as_variable
@@ -91,15 +93,30 @@ def _with_test_values(fn: Step, sequences: Any, outputs_info: Any) -> Step:
     return step
 
 
-def _monitored(fn: Step, mode: MonitorMode) -> Step:
+def _as_in_theano(fn: Step, mode: Any) -> Step:
+    """The step, with the default updates of the shared variables that it reads, and under a `MonitorMode`."""
+
     @wraps(fn)
     def step(*arguments: Variable) -> Any:
         start = next_serial()
         results = StepResults.read(fn(*arguments))
+        outputs = mode.watched(results.outputs, start) if isinstance(mode, MonitorMode) else results.outputs
         stop = [] if results.until is None else [Until(results.until)]
-        return mode.watched(results.outputs, start), results.updates, *stop
+        return outputs, _default_updates(results, start) | results.updates, *stop
 
     return step
+
+
+def _default_updates(results: StepResults, start: int) -> dict[Variable, Variable]:
+    def operands(x: Variable) -> Sequence[Variable]:
+        return x.owner.inputs if x.owner and x.serial > start else ()
+
+    found: dict[Variable, Variable] = {}
+    for x in postorder([*results.outputs, *results.updates.values()], operands):
+        if isinstance(x, Shared) and x.default_update is not None and not x.is_random_state:
+            # What was written before the loop is constant in it, so the step needs a copy of its own.
+            (found[x],) = substitute([as_variable(x.default_update)], {x: x.copy()})
+    return found
 
 
 @hide_frames
@@ -135,7 +152,7 @@ def _loop(
     count_as_used(x for entry in given for x in (entry.values() if isinstance(entry, Mapping) else [entry]))
     step = _with_test_values(fn, sequences, outputs_info)
     outputs, updates = control.scan(
-        _monitored(step, mode) if isinstance(mode, MonitorMode) else step,
+        _as_in_theano(step, mode),
         sequences,
         outputs_info,
         non_sequences,

@@ -45,7 +45,7 @@ def watched(outputs: Sequence[Variable], before: Callback, after: Callback, sinc
         if node.op.lazy or any(y.type.weak or y.known is not None for y in results):
             return results
         with inheriting(node.origin):
-            return Watch(next(numbers), node, before, after).make_node(*results, *inputs).outputs  # type: ignore[no-any-return]
+            return Watch(next(numbers), node, before, after).make_node(*results, *inputs).outputs
 
     older = {y: y for node in toposort(outputs) for y in node.outputs if y.serial < since}
     return substitute(outputs, older, visit)

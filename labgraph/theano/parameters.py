@@ -34,7 +34,7 @@ def _typed(convert: Callable[[Any], Any]) -> Callable[..., Setting]:
     return parameter
 
 
-BoolParam, FloatParam, IntParam, StrParam = map(_typed, (as_boolean, float, int, str))
+BoolParam, FloatParam, IntParam, StrParam = _typed(as_boolean), _typed(float), _typed(int), _typed(str)
 
 
 def AddConfigVar(name: str, doc: str, configparam: Setting, root: Any = None, in_c_key: bool = True) -> None:

@@ -82,7 +82,8 @@ class Op(metaclass=_OpClass):
 
         def thunk() -> None:
             inputs = [storage_map[x][0] for x in node.inputs]
-            self.perform(node, inputs, [storage_map[y] for y in node.outputs])
+            parameters = [self.get_params(node)] if hasattr(self, "get_params") else []
+            self.perform(node, inputs, [storage_map[y] for y in node.outputs], *parameters)
             for output in node.outputs:
                 compute_map[output][0] = True
 

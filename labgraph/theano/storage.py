@@ -53,9 +53,10 @@ class Shared(core.Shared):
         # labgraph reuses the arrays that it owns, and trusts them not to change. It does neither with a view.
         if self.value.flags.owndata:
             self.value = self.value.view()
-        value, base = self.value, self.value.base
+        value: Any = self.value
+        base = value.base
         is_whole = type(base) is np.ndarray and (base.shape, base.dtype) == (value.shape, value.dtype)
-        return base if is_whole and base.flags.carray else value  # type: ignore[no-any-return]
+        return base if is_whole and base.flags.carray else value
 
     def set_value(self, value: Value = None, borrow: bool = False, *, new_value: Value = None) -> None:
         """Replace the value with a copy of another or, with `borrow`, with that very array."""
@@ -223,4 +224,4 @@ def tensor_constructor(
     if borrow and _can_hold(variable.type, value) and not core.creation_hooks:
         variable.set_value(value, borrow=True)
     variable.strict, variable.allow_downcast = strict, allow_downcast
-    return variable  # type: ignore[no-any-return]
+    return variable

@@ -82,7 +82,7 @@ class OpFromGraph(Op):
         for place, rule in enumerate(self._backward if isinstance(self._backward, list) else ()):
             if isinstance(getattr(rule, "type", None), DisconnectedType):
                 pattern[place] = [False] * len(self.local_outputs)
-        return pattern if self._pattern is None else self._pattern  # type: ignore[no-any-return]
+        return pattern if self._pattern is None else self._pattern
 
     def __call__(self, *inputs: Value, return_list: bool = False, **keywords: Any) -> Any:
         inherits = all(

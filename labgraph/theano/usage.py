@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from labgraph.graph.errors import GraphError, GraphWarning, MissingInputError
-from labgraph.graph.nodes import Variable
+from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.traversal import leaves, toposort
-from labgraph.tensor.lengths import is_shape_vector
+from labgraph.tensor.shapes import BroadcastTo
 
 _MARK = "theano_would_read"
 
@@ -34,19 +34,20 @@ def count_as_used(values: Iterable[Any]) -> None:
 
 def unused_among(inputs: Sequence[Variable], results: Sequence[Variable]) -> list[Variable]:
     """The inputs that Theano's graph for these results would not read either."""
-    used = set(leaves(results))
-    unused = [x for x in inputs if x not in used]
-    # A declared length is a constant here, where Theano read it from its tensor.
-    if not unused or any(
-        y.type.dtype == "int64" and (y.known is not None or is_shape_vector(y)) for y in results
-    ):
-        return []
-    nodes = toposort(results)
-    if any(x.origin.phase == "backward" for x in (*used, *nodes)) or any(n.op.inner_outputs for n in nodes):
-        # With no mark at all, the gradient or the loop was made in labgraph's own spelling.
-        is_ours = not any(_MARK in vars(x) for x in (*inputs, *used))
-        return [] if is_ours else [x for x in unused if _MARK not in vars(x) and not any(x.type.shape)]
-    return unused
+    used, nodes = set(leaves(results)), toposort(results)
+    # Theano read a shape from its tensor. Here a declared length, or the lack of any axis, is a constant.
+    has_scalar_shape = any(map(_is_from_scalar_shape, nodes)) or any(y.known is not None for y in results)
+    unused = [x for x in inputs if x not in used and not (any(x.type.shape) if x.ndim else has_scalar_shape)]
+    phases = {y.origin.phase for y in results} | {node.origin.phase for node in nodes}
+    if "backward" not in phases and not any(node.op.inner_outputs for node in nodes):
+        return unused
+    # With no mark at all, the gradient or the loop was made in labgraph's own spelling.
+    is_marked = any(_MARK in vars(x) for x in (*inputs, *used))
+    return [x for x in unused if is_marked and _MARK not in vars(x)]
+
+
+def _is_from_scalar_shape(node: Node) -> bool:
+    return not node.inputs or (isinstance(node.op, BroadcastTo) and len(node.inputs) == 1)
 
 
 def report_unused(names: Sequence[str], policy: str) -> None:

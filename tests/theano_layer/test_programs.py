@@ -154,3 +154,23 @@ def test_the_cpu_stands_in_for_a_gpu_only_when_that_is_allowed(run):
     )
     assert "device = gpu99" in refused.stdout and refused.returncode == 1
     assert "running on the CPU" in allowed.stderr and allowed.returncode == 0
+
+
+def test_a_python_operation_after_a_loop_runs_once_for_cost_and_gradient(theano, T, backend):
+    x, data, calls = T.vector(), T.vector(), []
+    products, _ = theano.scan(lambda item, before: item * before, x, 1.0)
+    cost = (theano.printing.Print(global_fn=lambda op, value: calls.append(value))(products) ** 2).sum()
+    f = theano.function([data], [cost, T.grad(cost, x)], givens={x: data * 2}, **backend)
+    assert [r.tolist() for r in f([1, 2])] == [68, [68, 32]] and len(calls) == 1
+
+
+def test_a_default_update_applies_at_each_step(theano):
+    count = theano.shared(0)
+    count.default_update = count + 1
+    counts, updates = theano.scan(lambda: count * 10, n_steps=3)
+    assert theano.function([], counts, updates=updates)().tolist() == [0, 10, 20] and count.get_value() == 3
+
+
+def test_an_input_whose_declared_shape_is_read_counts_as_used(theano, T):
+    number, row = T.scalar(), T.row()
+    assert theano.function([number, row], T.ones_like(number) + row.shape[0])(0, [[0]]) == 2

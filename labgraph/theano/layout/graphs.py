@@ -163,7 +163,7 @@ _GRAPHS: dict[str, dict[str, str]] = {
         "labgraph.tensor": "shape specify_shape deep_copy_op=copy",
         ".tensors": "as_op",
         ".protocol": "ViewOp view_op",
-        ".classes": "Shape_i SpecifyShape DeepCopyOp",
+        ".classes": "Shape Shape_i SpecifyShape DeepCopyOp Rebroadcast",
     },
 }
 

@@ -43,7 +43,7 @@ def look_up(expression: str, namespace: dict[str, Any]) -> Any:
     """The value of a name on a magic's line, which may be such as `model.loss` or `data[:8]`."""
     try:
         return eval(expression, namespace)
-    except (NameError, AttributeError, SyntaxError) as error:
+    except (NameError, AttributeError, LookupError, SyntaxError) as error:
         raise UsageError(f"cannot find {expression!r}: {error}") from None
 
 

@@ -25,6 +25,7 @@ class Callback:
         """Called before the first epoch."""
 
     def __call__(self, model: Model, measures: Mapping[str, float]) -> bool | None:
+        """Called after each epoch."""
         return None
 
     def end(self, model: Model) -> None:

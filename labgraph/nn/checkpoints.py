@@ -27,7 +27,7 @@ def save(path: FilePath, *functions: Function | Shared) -> None:
     """
     variables = _variables_of(functions)
     keys = keys_for(variables)
-    tensor_files.write(path, values_of(keys, variables), {"variables": listing(keys, variables)})
+    tensor_files.write(path, values_of(keys, variables), listing(keys, variables))
 
 
 @hide_frames
@@ -53,9 +53,17 @@ def keys_for(variables: Sequence[Shared]) -> list[str]:
     return [namesakes.label(variable.name or "unnamed") for variable in variables]
 
 
-def listing(keys: Sequence[str], variables: Sequence[Shared]) -> list[list[str]]:
-    """The key and the name of each variable, for a file's description."""
-    return [[key, variable.name or ""] for key, variable in zip(keys, variables, strict=True)]
+def listing(keys: Sequence[str], variables: Sequence[Shared]) -> dict[str, Any]:
+    """For a file's description: the key and the name of each variable, and the first shape of some."""
+    pairs = list(zip(keys, variables, strict=True))
+    return {
+        "variables": [[key, variable.name or ""] for key, variable in pairs],
+        "reshaped": {key: _first_shape(v) for key, v in pairs if _first_shape(v) != v.value.shape},
+    }
+
+
+def _first_shape(variable: Shared) -> tuple[int, ...]:
+    return tuple(vars(variable).get("first_shape", variable.value.shape))
 
 
 def values_of(keys: Sequence[str], variables: Sequence[Shared]) -> dict[str, Array]:
@@ -95,14 +103,12 @@ def matching_keys(contents: Contents, variables: Sequence[Shared], partial: bool
 
 def check_fit(contents: Contents, variables: Sequence[Shared], keys: Sequence[str]) -> None:
     """Refuse a value of another dtype or shape. An axis that is still empty takes any length."""
+    reshaped = contents.description.get("reshaped", {})
     for variable, key in zip(variables, keys, strict=True):
         old, new = variable.value, contents.arrays[key]
-        lengths = zip(old.shape, new.shape, strict=True)
-        if (
-            new.dtype != old.dtype
-            or new.ndim != old.ndim
-            or any(here not in (0, there) for here, there in lengths)
-        ):
+        fits = all(here in (0, there) for here, there in zip(old.shape, new.shape, strict=False))
+        fits |= tuple(reshaped.get(key, new.shape)) == _first_shape(variable)
+        if new.dtype != old.dtype or new.ndim != old.ndim or not fits:
             raise CheckpointError(
                 f"'{key}' is {new.dtype} {new.shape} in '{contents.path}', but {old.dtype} {old.shape} here"
             )

@@ -27,7 +27,7 @@ from labgraph.nn.objective import Objective, Setup, named_metrics
 from labgraph.nn.optimizers import OPTIMIZERS, Optimizer
 from labgraph.nn.summary import Summary, summarize
 from labgraph.nn.tensor_files import FilePath
-from labgraph.nn.weights import HasWeights, is_frozen, size_weights
+from labgraph.nn.weights import HasWeights, is_frozen, set_frozen, size_weights
 from labgraph.runtime import session
 from labgraph.runtime.functions import Function, function
 from labgraph.runtime.monitor.progress import progress_bar
@@ -119,6 +119,15 @@ class Model(HasWeights):
     def weights(self) -> list[Shared]:
         """The float shared variables, oldest first."""
         return [variable for variable in self.variables if variable.type.is_float]
+
+    @property
+    def trainable(self) -> bool:
+        """Set this to False to freeze every weight."""
+        return not all(map(is_frozen, self.weights))
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        set_frozen(self.weights, not trainable)
 
     @cached_property
     def shuffle_seed(self) -> int:

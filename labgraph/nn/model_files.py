@@ -23,6 +23,7 @@ from labgraph.nn.model import Model
 from labgraph.nn.optimizers import OPTIMIZERS, Optimizer
 from labgraph.nn.sequential import Sequential
 from labgraph.nn.tensor_files import CheckpointError, Contents, FilePath
+from labgraph.nn.weights import is_frozen, set_frozen
 from labgraph.tensor.shared import Shared
 
 Json = Any
@@ -36,7 +37,7 @@ def save_model(model: Model, path: FilePath) -> None:
     keys = dict(zip(variables, checkpoints.keys_for(variables), strict=True))
     state = _optimizer_state(model.optimizer, keys)
     arrays = checkpoints.values_of([*keys.values(), *state], [*variables, *state.values()])
-    description = {"variables": checkpoints.listing(list(keys.values()), variables), "epochs": model.epochs}
+    description = checkpoints.listing(list(keys.values()), variables) | {"epochs": model.epochs}
     description |= {"shuffle_seed": model.shuffle_seed, "example_shapes": model.example_shapes}
     description |= {"input": model.inputs[0].type[:2], "columns": model.columns}
     description |= {"guard": model.setup.options.get("guard", True)}
@@ -154,6 +155,7 @@ def _architecture(model: Model, keys: Mapping[Shared, str], arrays: dict[str, Ar
             return {
                 "layers": layers,
                 "keys": [keys[v] for v in model.shared_leaves()],
+                "frozen": [key for v, key in keys.items() if is_frozen(v)],
                 "setup": _setup(model, plain),
             }
     writer = GraphWriter(keys)
@@ -244,12 +246,13 @@ class _LayerEncoder:
 def _sequential(description: Mapping[str, Json]) -> tuple[Model, dict[Shared, str]]:
     model = Sequential(_decoded(description["layers"], ()), name="sequential")
     model.attach(T.tensor("x", *description["input"]))
-    keys, names = (
-        dict(zip(model.shared_leaves(), description["keys"], strict=True)),
-        dict(description["variables"]),
-    )
+    keys = dict(zip(model.shared_leaves(), description["keys"], strict=True))
+    names = dict(description["variables"])
     for variable, key in keys.items():
         variable.name = names[key]
+        # A layer may have been thawed within a frozen one, which their settings do not tell.
+        if "frozen" in description and variable.type.is_float:
+            set_frozen([variable], key in description["frozen"])
     return model, keys
 
 

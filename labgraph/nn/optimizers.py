@@ -57,6 +57,9 @@ class Optimizer:
     def learning_rate(self, value: float) -> None:
         self.rate.set_value(bounded(value, "learning_rate"))
 
+    # Assigning to this common spelling must not pass in silence.
+    lr = learning_rate
+
     @hide_frames
     def updates(self, cost: Variable, parameters: Iterable[Shared] | Shared | None = None) -> Updates:
         """One step down the gradient of a scalar cost, and the moving averages of any `BatchNorm` in it.

@@ -27,10 +27,11 @@ def summarize(model: Model) -> Summary:
     if not model.outputs:
         raise ValueError("the model has seen no data yet: call summary(x), or give Sequential an input_shape")
     examples = {v: (None, *shape[1:]) for v, shape in zip(model.inputs, model.example_shapes, strict=False)}
-    types = control.infer_shapes(model.outputs, examples)
+    roots = [*model.outputs, *model.setup.expressions]
+    types = control.infer_shapes(roots, examples)
     results: dict[str, Variable] = {}
     owners: dict[Shared, str] = {}
-    for node in toposort(model.outputs):
+    for node in toposort(roots):
         for layer in node.origin.groups[:1]:
             results[layer] = node.outputs[0]
             for variable in node.inputs:

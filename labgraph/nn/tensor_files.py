@@ -7,7 +7,7 @@ import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from secrets import token_hex
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
@@ -57,20 +57,20 @@ def write(path: FilePath, arrays: Mapping[str, Array], description: Mapping[str,
         "description": text,
         "checksum": _checksum(arrays, text),
     }
-    draft = target.with_name(f".{target.name[:50]}.{token_hex(4)}.partial")
-    try:
+    # A folder, since safetensors has drafts of its own.
+    with TemporaryDirectory(".partial", f".{target.name[:50]}.", target.parent) as folder:
+        draft = Path(folder, "draft")
         # safetensors makes a private file, where the user expects the old file's mode or the usual one.
         draft.touch()
         mode = (target if target.exists() else draft).stat().st_mode
-        save_file(dict(arrays), draft, metadata)
+        try:
+            save_file(dict(arrays), draft, metadata)
+        except SafetensorError as error:
+            raise OSError(f"cannot save '{os.fspath(path)}': {error}") from None
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.chmod(mode)
         draft.replace(target)
-    except SafetensorError as error:
-        raise OSError(f"cannot save '{os.fspath(path)}': {error}") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def read(path: FilePath) -> Contents:

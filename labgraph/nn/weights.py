@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,12 @@ def is_trainable(variable: Shared) -> bool:
 def is_frozen(variable: Variable) -> bool:
     """Whether this is a weight of a layer whose `trainable` is False."""
     return getattr(variable, "frozen", False)
+
+
+def set_frozen(weights: Iterable[Shared], frozen: bool) -> None:
+    """Freeze the weights, or thaw them."""
+    for weight in weights:
+        vars(weight)["frozen"] = frozen
 
 
 def shape_of(x: Variable, shapes: Shapes | None = None) -> StaticShape:

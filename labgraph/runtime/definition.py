@@ -96,6 +96,10 @@ def define(
     _check_complete(used, inputs)
     collect_if_due(used)
     _warn_of_dropped_updates(final, targets)
+    for target in targets:
+        # Updates may reshape a state, and a checkpoint of it must still fit the same graph built again.
+        if not target.deferred:
+            vars(target).setdefault("first_shape", target.value.shape)
     shared = list(dict.fromkeys([*targets, *(v for v in used if isinstance(v, Shared))]))
     return Definition(inputs, final[: len(outputs)], targets, final[len(outputs) :], shared)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from labgraph.autodiff import grad
 from labgraph.graph.types import Array
+from labgraph.runtime.arrays import first_index
 from labgraph.runtime.functions import function
 from labgraph.tensor.inputs import as_variable, tensor
 
@@ -85,7 +86,7 @@ def _compare(number: int, symbolic: Array, numeric: Array, atol: float, rtol: fl
     error = abs(symbolic - numeric)
     wrong = ~((error <= atol) | (error <= rtol * (abs(symbolic) + abs(numeric))))
     if wrong.any():
-        index = tuple(map(int, np.unravel_index(np.where(wrong, error, 0).argmax(), wrong.shape)))
+        index = first_index(np.where(wrong, error, 0))
         raise GradientError(
             f"the gradient of input {number} at {list(index)} is {symbolic[index]:.6g}, "
             f"but finite differences give {numeric[index]:.6g}"

@@ -12,7 +12,7 @@ from labgraph.graph.traversal import leaves, toposort
 from labgraph.runtime.definition import Definition
 from labgraph.runtime.guards.checks import Checks, Plan
 from labgraph.runtime.guards.flow import all_nodes
-from labgraph.runtime.guards.probes import Gates, probed
+from labgraph.runtime.guards.probes import Gates, Probe, probed
 from labgraph.runtime.guards.tallies import Tally
 from labgraph.runtime.modes import NanGuardMode
 from labgraph.runtime.monitor.statistics import watch_tallies
@@ -72,7 +72,7 @@ def _is_watched(variable: Variable) -> bool:
     return isinstance(variable.declared_name, Watched)
 
 
-class _Watches:
+class _Watches(Probe):
     """The probe that measures each watched value, where the forward pass first makes it."""
 
     def __init__(self, measured: set[str], scan: Node | None = None) -> None:
@@ -80,9 +80,6 @@ class _Watches:
 
     def enter(self, node: Node) -> _Watches:
         return _Watches(self.measured, node)
-
-    def visit(self, node: Node) -> None:
-        pass
 
     def finish(
         self, nodes: list[Node], outputs: Sequence[Variable], gates: Gates

@@ -18,7 +18,7 @@ from labgraph.graph.traversal import placeholder, placeholder_for_value, toposor
 from labgraph.graph.types import Array
 from labgraph.runtime.device import CPU
 from labgraph.runtime.engines import compiled
-from labgraph.runtime.guards.probes import Gates, probed
+from labgraph.runtime.guards.probes import Gates, Probe, probed
 from labgraph.runtime.guards.tallies import Tally, tally
 
 # A guard replays and searches every step of a scan up to this long. A longer one is worth native code.
@@ -93,7 +93,7 @@ def _engine(node: Node, limit: float | None) -> Engine:
     return engines[limit]
 
 
-class _Patterns:
+class _Patterns(Probe):
     """The probe that sums a weight for each element that is NaN, infinite or beyond a limit."""
 
     def __init__(self, limit: float, step: Step) -> None:
@@ -102,9 +102,6 @@ class _Patterns:
     def enter(self, node: Node) -> _Patterns:
         assert isinstance(node.op, Scan)
         return _Patterns(self.limit, node.op.step)
-
-    def visit(self, node: Node) -> None:
-        pass
 
     def finish(
         self, nodes: list[Node], outputs: Sequence[Variable], gates: Gates

@@ -27,6 +27,8 @@ _HEADED = ("scan", "layer", "helper", *STAGES)
 
 
 class Drawing(NamedTuple):
+    """A sheet as SVG, and its size in pixels."""
+
     svg: str
     width: float
     height: float
@@ -42,11 +44,13 @@ class Card(NamedTuple):
 
     @property
     def size(self) -> Point:
+        """The width and height of the card itself."""
         text = max(_columns(self.title) * TITLE_WIDTH, _columns(self.subtitle) * SMALL_WIDTH)
         return text + 22 + OPENER_WIDTH * self.opens, 36 if self.subtitle else 24
 
     @property
     def room(self) -> Point:
+        """The same with the caption."""
         width, height = self.size
         return max(width, len(self.caption) * SMALL_WIDTH), height + CAPTION_HEIGHT * bool(self.caption)
 

@@ -19,6 +19,8 @@ Point = tuple[float, float]
 
 
 class Rectangle(NamedTuple):
+    """A place on a sheet, in pixels from its top left."""
+
     left: float
     top: float
     width: float
@@ -33,6 +35,8 @@ class Route(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """The size of a sheet, and where each of its parts goes."""
+
     width: float
     height: float
     places: dict[Item, Rectangle]

@@ -91,6 +91,20 @@ def test_a_mismatch_is_refused_by_name_and_changes_nothing(path, other, message)
 
 
 @in_numpy
+def test_a_state_that_has_grown_goes_back_into_the_graph_built_again(path):
+    def build(width=2):
+        state = lg.shared(np.zeros((1, width)))
+        return lg.function([], state, {state: T.concatenate([state, state + 1])}, mode="reference")
+
+    first, second = build(), build()
+    first()
+    lg.save(path, first)
+    lg.restore(path, second)
+    np.testing.assert_equal(first(), second())
+    with pytest.raises(nn.CheckpointError, match=r"\(2, 2\) in .* \(1, 3\) here"):
+        lg.restore(path, build(3))
+
+
 def test_a_part_is_restored_only_on_request(path):
     lg.save(path, trainer(names=("u", "v")))
     v = lg.shared(np.zeros(3, "float32"))
@@ -200,6 +214,14 @@ def own_gradient():
     )
 
 
+def partly_frozen():
+    base = nn.Sequential([nn.Dense(2), nn.Dense(2)])
+    model = nn.Sequential([base, nn.Flatten(), nn.Dense(1)], seed=0, input_shape=(4, 3))
+    base.trainable = False
+    base.layers[1].trainable = True
+    return model
+
+
 def trained(make):
     model = make()
     model.fit(X, Y, loss="mse", optimizer=nn.Adam(0.01, clipnorm=1), metrics=["mae"], batch_size=4)
@@ -207,7 +229,7 @@ def trained(make):
 
 
 @in_numpy
-@pytest.mark.parametrize("make", [stock, own_cell, hand_written, reused_layers, own_gradient])
+@pytest.mark.parametrize("make", [stock, own_cell, hand_written, reused_layers, own_gradient, partly_frozen])
 def test_a_loaded_model_goes_on_exactly(path, make):
     model = trained(make)
     model.save(path)
@@ -220,7 +242,7 @@ def test_a_loaded_model_goes_on_exactly(path, make):
         np.testing.assert_equal(
             (twin.fit(X, Y, batch_size=4), twin.history, twin.predict(X), twin.summary()), expected
         )
-    assert isinstance(loaded, nn.Sequential) == (make is stock)
+    assert isinstance(loaded, nn.Sequential) == (make in (stock, partly_frozen))
 
 
 @in_numpy

@@ -336,6 +336,22 @@ def test_threads_that_bring_the_first_data_share_one_set_of_weights():
 
 
 @in_numpy
+def test_common_assignments_take_effect():
+    x = T.fmatrix()
+    base = nn.Model(x, nn.Dense(2)(x))
+    model = nn.Model(x, nn.Dense(1)(*base.outputs))
+    first = model.evaluate(X, Y, loss="mse"), base.predict(X)
+    base.trainable = False
+    model.compile(loss="mse", optimizer="sgd")
+    model.optimizer.lr = 0
+    model.fit(X, Y)
+    assert model.evaluate(X, Y) == first[0]
+    model.optimizer.lr = 0.1
+    model.fit(X, Y)
+    assert model.evaluate(X, Y) != first[0] and (base.predict(X) == first[1]).all()
+
+
+@in_numpy
 def test_lists_of_one_input_and_one_output():
     x = T.fmatrix()
     model = nn.Model([x], [nn.Dense(1)(x)])

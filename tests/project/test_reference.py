@@ -8,7 +8,7 @@ from pathlib import Path
 
 import labgraph as lg
 import labgraph.tensor as T
-from labgraph import nn
+from labgraph import nn, widgets
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 HEADER = """# API reference
@@ -80,6 +80,15 @@ def test_every_public_name_has_a_docstring():
     ]
     assert len(ours) > 300
     assert [f"{module.__name__}.{name}" for module, name, value in ours if not value.__doc__] == []
+
+
+def test_every_public_method_has_a_docstring_or_inherits_one():
+    classes = [value for m in (lg, nn, widgets) for value in public(m).values() if isinstance(value, type)]
+    ours = {base for kind in classes for base in kind.__mro__ if base.__module__.startswith("labgraph")}
+    bare = [
+        f"{c.__name__}.{name}" for c in ours for name in members(c) if not inspect.getdoc(getattr(c, name))
+    ]
+    assert len(ours) > 40 and bare == []
 
 
 def test_the_reference_is_current():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
@@ -21,7 +21,7 @@ from labgraph.graph.traversal import toposort
 from labgraph.graph.types import FLOATS, StaticShape
 from labgraph.nn.choices import unique
 from labgraph.nn.modes import by_mode
-from labgraph.nn.weights import HasWeights, Hooks, Recipe, is_waiting, shape_of
+from labgraph.nn.weights import HasWeights, Hooks, Recipe, is_waiting, set_frozen, shape_of
 from labgraph.tensor.inputs import as_variable, describe, dtype_name
 from labgraph.tensor.shared import Shared, creation_hooks
 
@@ -85,9 +85,6 @@ class Layer(HasWeights):
     keeps_mask: ClassVar[bool] = True
     takes_indices: ClassVar[bool] = False
 
-    # The output for an input, which has the layer's dtype and carries its mask, and any further arguments.
-    forward: Callable[..., Any]
-
     name: str
     dtype: str | None = "float32"
     seed: int | None = None
@@ -129,6 +126,10 @@ class Layer(HasWeights):
 
     def build(self, input_size: int | None) -> None:
         """Make the weights with `add_weight`. `input_size` is None until data shows it."""
+
+    def forward(self, x: Variable, *arguments: Any, **options: Any) -> Any:
+        """The output for an input, which has the layer's dtype and carries its mask."""
+        raise TypeError(f"{type(self).__name__} needs a method forward(self, x)")
 
     def features_of(self, x: Variable) -> int | None:
         """The axis of this input whose length sizes the weights, if one does."""
@@ -184,8 +185,7 @@ class Layer(HasWeights):
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         self._trainable = trainable
-        for weight in self._own:
-            vars(weight)["frozen"] = not trainable
+        set_frozen(self._own, not trainable)
         for child in self._children:
             child.trainable = trainable
 

@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 
 import labgraph.tensor as T
 from labgraph.graph.nodes import Variable
-from labgraph.nn.activations import activate, checked
+from labgraph.nn.activations import activate
 from labgraph.nn.choices import count
-from labgraph.nn.layers.base import Layer, mask_of, masked, with_mask
-from labgraph.nn.layers.core import Weightless, with_length
+from labgraph.nn.layers.base import mask_of, masked, with_mask
+from labgraph.nn.layers.core import Affine, Weightless, with_length
 from labgraph.tensor.windows import as_steps
 
 IMAGES = "(batch, channels, height, width)"
 
 
-class Convolution(Layer):
+class Convolution(Affine):
     """A kernel of (filters, channels, *kernel_size), which is not flipped, a bias and an activation.
 
     `padding` is as in `T.conv2d`.
@@ -40,17 +40,14 @@ class Convolution(Layer):
         bias_initializer: Any = "zeros",
         **options: Any,
     ) -> None:
-        super().__init__(**options)
+        super().__init__(activation, use_bias, kernel_initializer, bias_initializer, **options)
         self.filters, self.padding = count(filters, "filters"), padding
         self.kernel_size = as_steps(kernel_size, self.rank - 2, "kernel_size")
         self.strides = as_steps(strides, self.rank - 2, "strides")
         self.dilation_rate = as_steps(dilation_rate, self.rank - 2, "dilation_rate")
-        self.activation, self.use_bias = checked(activation), use_bias
-        self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
 
     def build(self, input_size: int | None) -> None:
-        self.kernel = self.add_weight("kernel", self._kernel_shape(input_size), self.kernel_initializer)
-        self.bias = self.add_weight("bias", (self.filters,), self.bias_initializer) if self.use_bias else None
+        self.add_kernel_and_bias(self._kernel_shape(input_size), self.filters)
 
     def forward(self, x: Variable) -> Variable:
         y = self._convolve(x, T.specify_shape(self.kernel, self._kernel_shape(None)))
@@ -98,9 +95,8 @@ class Conv1D(Convolution):
 
     def _convolve(self, x: Variable, kernel: Variable) -> Variable:
         order = (0, 1, 2) if self.feature_axis == 1 else (0, 2, 1)
-        return T.conv1d(x.transpose(order), kernel, self.strides, self.padding, self.dilation_rate).transpose(
-            order
-        )
+        y = T.conv1d(x.transpose(order), kernel, self.strides, self.padding, self.dilation_rate)
+        return y.transpose(order)
 
 
 class ConvTranspose2D(Convolution):
@@ -115,9 +111,8 @@ class ConvTranspose2D(Convolution):
 
     def _convolve(self, x: Variable, kernel: Variable) -> Variable:
         settings = self.strides, self.padding, self.dilation_rate
-        return with_length(
-            T.conv_transpose2d(x, kernel, *settings, output_padding=self.output_padding), 1, self.filters
-        )
+        y = T.conv_transpose2d(x, kernel, *settings, output_padding=self.output_padding)
+        return with_length(y, 1, self.filters)
 
 
 class Resampling(Weightless):

@@ -9,6 +9,7 @@ from typing import Any
 import labgraph.tensor as T
 from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
+from labgraph.graph.types import StaticShape
 from labgraph.nn.activations import activate, checked, feature_axis_of
 from labgraph.nn.choices import bounded, count
 from labgraph.nn.indices import outlier, unwrapped
@@ -21,7 +22,23 @@ def with_length(x: Variable, axis: int, length: Any) -> Variable:
     return T.specify_shape(x, [length if other == axis % x.ndim else None for other in range(x.ndim)])
 
 
-class Dense(Layer):
+class Affine(Layer):
+    """A kernel, a bias and an activation."""
+
+    def __init__(
+        self, activation: Any, use_bias: bool, kernel_initializer: Any, bias_initializer: Any, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self.activation, self.use_bias = checked(activation), use_bias
+        self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
+
+    def add_kernel_and_bias(self, shape: StaticShape, outputs: int) -> None:
+        """Make `kernel` and, if there is to be one, `bias`."""
+        self.kernel = self.add_weight("kernel", shape, self.kernel_initializer)
+        self.bias = self.add_weight("bias", (outputs,), self.bias_initializer) if self.use_bias else None
+
+
+class Dense(Affine):
     """`activation(x @ kernel + bias)` on the last axis. The kernel is (inputs, units)."""
 
     def __init__(
@@ -33,13 +50,11 @@ class Dense(Layer):
         bias_initializer: Any = "zeros",
         **options: Any,
     ) -> None:
-        super().__init__(**options)
-        self.units, self.activation, self.use_bias = count(units, "units"), checked(activation), use_bias
-        self.kernel_initializer, self.bias_initializer = kernel_initializer, bias_initializer
+        super().__init__(activation, use_bias, kernel_initializer, bias_initializer, **options)
+        self.units = count(units, "units")
 
     def build(self, input_size: int | None) -> None:
-        self.kernel = self.add_weight("kernel", (input_size, self.units), self.kernel_initializer)
-        self.bias = self.add_weight("bias", (self.units,), self.bias_initializer) if self.use_bias else None
+        self.add_kernel_and_bias((input_size, self.units), self.units)
 
     def forward(self, x: Variable) -> Variable:
         y = x @ with_length(self.kernel, 1, self.units)

@@ -11,6 +11,7 @@ from labgraph.graph.source import Source, source_of
 from labgraph.graph.tracebacks import UserError
 from labgraph.graph.types import format_shape
 from labgraph.runtime.debugging.rounding import Difference
+from labgraph.runtime.guards.report import at_steps
 
 SHOWN_DEPTH = 3
 SHOWN_WIDTH = 100
@@ -23,9 +24,8 @@ class DebugModeError(UserError):
     def __init__(
         self, headline: str, variable: Variable, difference: Difference, steps: Steps, graphs: list[str]
     ) -> None:
-        where = "".join(f", at step {step} of scan '{name}'" for name, step in reversed(steps))
         blocks = [
-            headline + where,
+            headline + at_steps(steps),
             format_notes(notes_at(variable.origin, "")),
             "\n".join(graphs),
             _values(difference),

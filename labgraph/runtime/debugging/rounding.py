@@ -16,20 +16,14 @@ from labgraph.graph.evaluate import Evaluator, evaluate, perform
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.types import Array
 from labgraph.runtime.arrays import first_index
-from labgraph.runtime.guards.dependence import is_pointwise
+from labgraph.runtime.guards.dependence import gathers_terms, is_pointwise
 from labgraph.runtime.guards.flow import SELECTIONS, moves
-from labgraph.tensor.gathering import Scatter
-from labgraph.tensor.products import Contract
-from labgraph.tensor.reductions import Cumulative, Reduce
-from labgraph.tensor.shapes import SumToShape
-from labgraph.tensor.slicing import SetSlice
 
 NOISE = 4  # units of rounding in each operation
 ALWAYS_ALLOWED = 16  # units of rounding in a result
 MARGIN = 6  # times the spread
 SAMPLES = 10
 EXACT = (*SELECTIONS, "negative", "absolute", "sign", "floor", "ceil", "rint", "trunc", "bitcast")
-_SUMS = (Contract, Cumulative, Reduce, Scatter, SetSlice, SumToShape)
 
 
 class Difference(NamedTuple):
@@ -54,7 +48,7 @@ class Noisy:
             return self._scan(node.op, arguments)
         if moves(node) or node.op.label in EXACT or not any(v.type.is_float for v in node.outputs):
             return perform(node, arguments)
-        if isinstance(node.op, _SUMS) or node.op.label.startswith("conv"):
+        if gathers_terms(node):
             sizes = perform(node, [np.asarray(np.abs(a)) if a.dtype.kind == "f" else a for a in arguments])
             return list(map(self._shaken, perform(node, arguments), sizes))
         if is_pointwise(node):

@@ -23,7 +23,7 @@ from labgraph.graph.traversal import leaves
 from labgraph.runtime.guards.bounds import bound_of, constant_bound
 from labgraph.runtime.guards.flow import NO_EXCUSE, Flow, moves
 from labgraph.runtime.guards.masks import live_masks
-from labgraph.runtime.guards.probes import Gates
+from labgraph.runtime.guards.probes import Gates, Probe
 from labgraph.runtime.guards.tallies import Tally, magnitude_bits, tally
 from labgraph.runtime.modes import NanGuardMode
 from labgraph.tensor.elementwise import Elementwise
@@ -81,7 +81,7 @@ class Plan:
         return Checked(f"{source}{', gradient' if variable.origin.phase == 'backward' else ''}")
 
 
-class Checks:
+class Checks(Probe):
     """The probe that checks one graph."""
 
     def __init__(self, plan: Plan, scan: Node | None = None, given: Sequence[float] = ()) -> None:

@@ -23,12 +23,17 @@ from labgraph.tensor.slicing import SetSlice
 from labgraph.tensor.sorting import Sort
 
 Mask = Array | None  # None selects nothing
-_STRUCTURED = (Contract, Cumulative, Reduce, Scatter, SetSlice, SumToShape)
+_SUMS = (Contract, Cumulative, Reduce, Scatter, SetSlice, SumToShape)
 
 
 def is_pointwise(node: Node) -> bool:
     """Whether each element of the result reads only the same element of each operand."""
     return isinstance(node.op, Elementwise | Cast | Bitcast)
+
+
+def gathers_terms(node: Node) -> bool:
+    """Whether each element of the result combines a fixed set of the operands' elements, as a sum does."""
+    return isinstance(node.op, _SUMS) or node.op.label.startswith("conv")
 
 
 def shows_nan(node: Node) -> bool:
@@ -77,7 +82,7 @@ class Dependence:
         if isinstance(node.op, Sort):
             return [np.broadcast_to(mask.any(node.op.axis, keepdims=True), mask.shape)]
         everything: list[Mask] = [np.broadcast_to(True, argument.shape) for argument in arguments]
-        structured = isinstance(node.op, _STRUCTURED) or node.op.label.startswith((*SOFTMAXES, "conv"))
+        structured = gathers_terms(node) or node.op.label.startswith(SOFTMAXES)
         if not node.outputs[0].type.is_float or not (moves(node) or (structured and not mask.all())):
             return everything
         leaves, derivatives = self._derivatives.get(node) or self._differentiate(node)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
@@ -20,11 +19,12 @@ from labgraph.tensor.elementwise import Elementwise
 Gates = dict[Node, Variable]
 
 
-class Probe(Protocol):
+class Probe:
     """Decides what to tally in one graph: a function's, or a step's."""
 
     def enter(self, node: Node) -> Probe | None:
         """The probe for a scan's step, if it wants one. Called just before `visit` of that node."""
+        raise NotImplementedError
 
     def visit(self, node: Node) -> None:
         """Meet a node, after its producers."""
@@ -33,6 +33,7 @@ class Probe(Protocol):
         self, nodes: list[Node], outputs: Sequence[Variable], gates: Gates
     ) -> list[tuple[Tally, Node | None]]:
         """The tallies, each with the node whose running it depends on."""
+        raise NotImplementedError
 
 
 def probed(outputs: Sequence[Variable], probe: Probe) -> tuple[list[Variable], list[Tally]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,6 +21,11 @@ Kind = Literal["nan", "inf", "big"]
 Phase = Literal["input", "forward", "backward", "update"]
 SHOWN_OPERANDS = 6
 NOUNS = {"nan": "NaN", "inf": "inf", "big": "a big value"}
+
+
+def at_steps(path: Sequence[tuple[str, int]]) -> str:
+    """The words for a step of each of some nested scans, which are given outermost first."""
+    return "".join(f", at step {step} of scan '{name}'" for name, step in reversed(path))
 
 
 @dataclass(eq=False, repr=False)
@@ -77,8 +83,7 @@ class Report:
             "backward": f"the gradient of {self.op}",
             "update": f"{self.op}, in an update",
         }
-        steps = "".join(f", at step {step} of scan '{name}'" for name, step in reversed(self.path))
-        return f"{what} was born in {where[self.phase]}{steps}"
+        return f"{what} was born in {where[self.phase]}{at_steps(self.path)}"
 
     def __str__(self) -> str:
         lines = [self.summary, "", *([format_notes(self.notes), ""] if self.notes else [])]

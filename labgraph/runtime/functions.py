@@ -135,7 +135,7 @@ class Function:
             return self._call(values)
         try:
             return direct(values)[0] if self._layout == "one" else self._packed(direct(values))
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
             if is_for_user(error):
                 error.__traceback__ = user_traceback(error.__traceback__)
             raise

@@ -7,10 +7,9 @@ import pickle
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-if TYPE_CHECKING:
-    from labgraph.graph.rewriting import Rewrite
+from labgraph.graph.rewriting import Rewrite
 
 Action = Literal["raise", "warn", "skip"]
 BIG = 1e10
@@ -49,6 +48,11 @@ class DebugMode:
     """
 
     extra_rewrites: Sequence[Rewrite] = ()
+
+    def __post_init__(self) -> None:
+        rewrites = self.extra_rewrites
+        if not isinstance(rewrites, Sequence) or not all(isinstance(each, Rewrite) for each in rewrites):
+            raise TypeError(f"extra_rewrites must be a list of what lg.rewrite makes, not {rewrites!r:.60}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A rewrite is usually made of lambdas, which plain pickle refuses.

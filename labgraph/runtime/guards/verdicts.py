@@ -9,6 +9,7 @@ import numpy as np
 
 from labgraph.control.scan_op import Scan
 from labgraph.graph.diagnostics import notes_at
+from labgraph.graph.limits import check_memory
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.source import source_of
 from labgraph.graph.traversal import leaves
@@ -134,14 +135,21 @@ def _bare(
         report.op = f"input '{names[variable]}'"
     elif isinstance(variable, Shared):
         report.op = f"shared variable '{variable.name or '?'}'"
-    report.inputs = {
-        name: to_host(argument).copy() for name, argument in zip(names.values(), values, strict=False)
-    }
+    report.inputs = {name: _kept(argument) for name, argument in zip(names.values(), values, strict=False)}
     # One line of the user's may stand for all the layers of a model.
     label = f"in {'/'.join(variable.origin.groups)}" if variable.origin.groups else ""
     report.notes = tuple(notes_at(variable.origin, label if node else None))
     report.action, report.variable, report.function = action, variable, function
     return report
+
+
+def _kept(argument: Any) -> Array:
+    """A copy of an argument, which its caller may fill again, unless there is no room for one."""
+    try:
+        check_memory(argument.nbytes)
+    except MemoryError:
+        return to_host(argument)
+    return to_host(argument).copy()
 
 
 def _explained(function: Function, values: Sequence[Any], birth: Birth, action: Action) -> Report:

@@ -82,7 +82,8 @@ class Monitor:
             self.state, self._hidden = "running", self._wants_showing
         self.thread, self._tick = threading.get_ident(), (perf_counter(), self.calls)
         latest.last_monitor = self
-        session.monitors.append(self)
+        if self not in session.monitors:
+            session.monitors.append(self)
         return self
 
     def __exit__(
@@ -142,7 +143,7 @@ class Monitor:
         name = f"{self._labels.get(weakref.ref(variable))}/largest"
         return self.curve(name) if name in (s.name for s in self.series()) else (np.empty(0), np.empty(0))
 
-    def log(self, **numbers: Any) -> None:
+    def log(self, /, **numbers: Any) -> None:
         """Add a point, at the latest call, to the series of each name."""
         points = {name: np.asarray(number) for name, number in numbers.items()}
         if wrong := [name for name, x in points.items() if x.size != 1 or x.dtype.kind not in "biuf"]:

@@ -9,7 +9,6 @@ from typing import Any
 from labgraph.graph.errors import GraphError, MissingInputError
 from labgraph.graph.nodes import Constant, Variable
 from labgraph.graph.settings import config
-from labgraph.graph.source import name_of
 from labgraph.graph.traversal import leaves, toposort
 from labgraph.tensor.inputs import Unsaved, describe
 from labgraph.tensor.shared import Shared
@@ -41,12 +40,12 @@ def _require_inputs(variable: Variable, inputs: list[Variable]) -> None:
     names = {x.name for x in inputs}  # A namesake is a stale variable, which the runtime explains.
     for leaf in leaves([variable], set(inputs)):
         if not (isinstance(leaf, Shared | Constant) or leaf.of_step or leaf.name in names):
-            fix = f"give it one, as in .eval({{{name_of(leaf) or 'x'}: value}})"
+            fix = f"give it one, as in .eval({{{leaf.name or 'x'}: value}})"
             raise MissingInputError(f"eval needs a value for the input {describe(leaf)}", fix=fix)
 
 
 def _named(variable: Variable, name: str) -> Variable:
-    found = [leaf for leaf in leaves([variable]) if name_of(leaf) == name]
+    found = [leaf for leaf in leaves([variable]) if leaf.name == name]
     found = found or [v for node in toposort([variable]) for v in node.outputs if v.name == name]
     if len(found) != 1:
         raise ValueError(

@@ -109,10 +109,7 @@ def settle(value: Value) -> Variable:
 
 def describe(x: Variable) -> str:
     """A variable's name, where it has one, and its shape, for an error message."""
-    from labgraph.graph.source import name_of
-
-    name = name_of(x)
-    return f"{name} {format_shape(x.type.shape)}" if name else format_shape(x.type.shape)
+    return f"{name} {format_shape(x.type.shape)}" if (name := x.name) else format_shape(x.type.shape)
 
 
 def tensor(name: str | None = None, dtype: Any = None, shape: Sequence[int | None] = ()) -> Variable:

@@ -171,12 +171,23 @@ def test_classes_of_operations(theano, T):
     assert isinstance(pool(x, [2]).owner.op, type(pool)) and T.nnet.softmax(x).owner.op == T.nnet.softmax_op
     assert pickle.loads(pickle.dumps(T.sum))(input=[1, 2]).eval() == 3
 
+    class Layer:
+        activation = T.tanh
+
+    assert Layer().activation(x).owner.op == pickle.loads(pickle.dumps(T.tanh)) != T.exp
+
     class Steeper(T.nlinalg.Det):
         def grad(self, inputs, gradients):
             return gradients
 
     with pytest.raises(NotImplementedError, match="would not call Steeper.grad"):
         Steeper()
+
+
+def test_a_type_equals_one_that_knows_more_lengths(T):
+    known = T.as_tensor_variable(np.ones(2))
+    assert known.type == T.dvector == T.TensorType("float64", [False]) and known.type != T.fvector
+    assert known[:1].type != T.dvector and known.type != T.dvector().type
 
 
 def test_a_scalar_operation_of_the_users(theano, T):

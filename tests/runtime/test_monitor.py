@@ -129,6 +129,15 @@ def test_snapshots_keep_their_budget_dense_at_the_end():
         monitor.rewind(-1)
 
 
+def test_snapshots_of_a_long_run_thin_out_with_age(counter):
+    with lg.Monitor(show=False) as monitor:
+        for _ in range(5000):
+            counter[1]()
+    calls = np.array(monitor.snapshots)
+    assert 180 < len(calls) <= 200 and calls[0] == 0 and calls[-10:].tolist() == [*range(4990, 5000)]
+    assert (np.diff(calls) <= (5000 - calls[1:]) * 0.1 + 1).all()
+
+
 def test_a_rewind_repeats_the_draws_and_covers_later_functions(counter):
     count, count_up = counter
     w = lg.shared(0.0)

@@ -16,6 +16,7 @@ from labgraph.tensor.commit import assign, read
 from labgraph.tensor.shared import Shared
 
 MAXIMUM_COUNT = 200
+DROPPED_TOGETHER = 16  # since choosing them costs more than a small call
 FEWEST_USEFUL = 8
 USUAL_BUDGET = 1 << 28
 # Keeping an array makes the next call write to cold memory, so large snapshots are spaced out in time.
@@ -88,8 +89,10 @@ class Snapshots:
             kept.pop()
         kept.append(snapshot)
         self._due = perf_counter() + snapshot.size * SECONDS_PER_BYTE if snapshot.size > FREE_BYTES else 0.0
-        while len(kept) > MAXIMUM_COUNT or (kept and sum(map(_size, kept)) > self.budget):
-            del kept[self._least_missed()]
+        if len(kept) > MAXIMUM_COUNT:
+            self._drop(DROPPED_TOGETHER)
+        while kept and sum(map(_size, kept)) > self.budget:
+            self._drop(1)
 
     def find(self, call: int) -> Snapshot:
         """The latest snapshot at or before the call."""
@@ -106,9 +109,13 @@ class Snapshots:
         variables = _alive(self._variables)
         return dict(zip(variables, read(variables.values()), strict=True))
 
-    def _least_missed(self) -> int:
-        """The snapshot whose loss leaves the smallest gap for its age. Of the last two, the newer stays."""
+    def _drop(self, count: int) -> None:
+        """Drop those whose loss leaves the smallest gaps for their age. Of the last two, the newer stays."""
         if len(self._kept) < 3:
-            return 0
+            del self._kept[0]
+            return
         calls = np.array(self.calls)
-        return 1 + int(((calls[2:] - calls[:-2]) / (calls[-1] - calls[1:-1])).argmin())
+        order = 1 + np.argsort((calls[2:] - calls[:-2]) / (calls[-1] - calls[1:-1]), kind="stable")
+        # Neighbours would leave one wide gap.
+        for position in sorted(order[order % 2 == order[0] % 2][:count], reverse=True):
+            del self._kept[position]

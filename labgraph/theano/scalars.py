@@ -10,11 +10,11 @@ import numpy as np
 
 import labgraph.tensor as T
 from labgraph.graph.nodes import Node, Variable
-from labgraph.graph.types import DTYPES, FLOATS, SIGNED, UNSIGNED, Array, TensorType
+from labgraph.graph.types import FLOATS, SIGNED, UNSIGNED, Array, TensorType
 from labgraph.tensor.inputs import dtype_name
 from labgraph.theano.operation import operation_class
 from labgraph.theano.protocol import Apply, MethodNotDefined, Op
-from labgraph.theano.variables import upcast
+from labgraph.theano.variables import Pattern, upcast
 
 Preference = Callable[..., Sequence[TensorType]]
 
@@ -22,16 +22,24 @@ Preference = Callable[..., Sequence[TensorType]]
 _FUNCTIONS = {"TrueDiv": "divide", "IntDiv": "floor_divide", "OR": "or_", "AND": "and_", "Identity": "copy"}
 
 
+class ScalarType(Pattern):
+    """The type of a scalar, which is a tensor with no axes. Its text is its dtype."""
+
+    def __str__(self) -> str:
+        return self.dtype
+
+
 def Scalar(dtype: Any) -> TensorType:
-    """The type of a scalar, which is a tensor with no axes."""
-    return TensorType(dtype_name(dtype), ())
+    """The type of a scalar of that dtype."""
+    return ScalarType(dtype_name(dtype), ())
 
 
-int_types, uint_types, float_types, all_types = (
-    tuple(map(Scalar, dtypes)) for dtypes in (SIGNED, UNSIGNED, FLOATS, DTYPES)
-)
+int8, int16, int32, int64 = int_types = tuple(map(Scalar, SIGNED))
+uint8, uint16, uint32, uint64 = uint_types = tuple(map(Scalar, UNSIGNED))
+float32, float64 = float_types = tuple(map(Scalar, FLOATS))
 integer_types = int_types + uint_types
 discrete_types = (Scalar("bool"), *integer_types)
+all_types = discrete_types + float_types
 complex_types = ()
 
 

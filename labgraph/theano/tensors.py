@@ -125,7 +125,9 @@ def mean(
     keepdims: bool = False,
     acc_dtype: Any = None,
 ) -> Variable:
-    """The mean over some axes, or all."""
+    """The mean over some axes, or all. An integer `dtype` is only that of the terms."""
+    if dtype is not None and not (terms := T.cast(input, dtype)).type.is_float:
+        input, dtype = terms, None
     return T.mean(input, axis, dtype, keepdims, acc_dtype)
 
 

@@ -34,6 +34,30 @@ class NotScalarConstantError(Exception):
     """The graph does not settle a variable's value."""
 
 
+class Pattern(types.TensorType):
+    """A type as a program writes it. It equals any with its dtype and its axes of length 1, as in Theano.
+
+    Variables get labgraph's own type, which also compares the other lengths.
+    """
+
+    def __call__(self, name: str | None = None) -> Any:
+        return self._replace()(name)
+
+    def _replace(self, **changes: Any) -> Any:  # type: ignore[misc]
+        return types.TensorType(*self)._replace(**changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, types.TensorType) and (self.dtype, self.broadcastable) == (
+            other.dtype,
+            other.broadcastable,
+        )
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = types.TensorType.__hash__
+
+
 class TensorType(metaclass=StandIn):
     """Makes labgraph's type from a dtype and the axes that have length 1. Call that for an input."""
 
@@ -46,8 +70,9 @@ class TensorType(metaclass=StandIn):
             return super().__new__(cls)
         # Programs declare variables of these dtypes only to look at them. A function refuses one.
         name = str(dtype) if str(dtype) in _DECLARED_ONLY else inputs.dtype_name(dtype)
-        return types.TensorType(name, ()).clone(broadcastable=broadcastable)
+        return Pattern(name, tuple(1 if one else None for one in broadcastable))
 
+    values_eq = staticmethod(lambda a, b: a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True))
     values_eq_approx = staticmethod(lambda *arguments, **keywords: values_eq_approx(*arguments, **keywords))
 
 
@@ -98,11 +123,10 @@ def _declared_types() -> dict[str, types.TensorType]:
     # Programs list the complex types among the others. A function refuses an input of one.
     for prefix, dtype in (("c", "complex64"), ("z", "complex128")):
         found |= {prefix + name: x.type.clone(dtype) for name, x in examples.items() if x.dtype_is_default}
-    return found
+    return {name: Pattern(*type) for name, type in found.items()}
 
 
 globals().update(_declared_types())
-globals().update({dtype: types.TensorType(dtype, ()) for dtype in all_dtypes if dtype != "bool"})
 
 
 def constant(x: Value, name: str | None = None, ndim: int | None = None, dtype: Any = None) -> Variable:

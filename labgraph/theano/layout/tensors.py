@@ -29,6 +29,7 @@ _TENSORS: dict[str, dict[str, str]] = {
     },
     "tensor.basic": {
         "labgraph.tensor": "*",
+        ".elementwise": f"{_ELEMENTWISE} {_SPECIAL} switch",
         ".tensors": """sum prod mean var std zeros_like ones_like concatenate join reshape split tri tril triu
             shape_padleft shape_padright shape_padaxis swapaxes flatten round iround round_half_away_from_zero
             stack horizontal_stack vertical_stack second fill=second ceil_intdiv tri_gamma gammau gammal
@@ -64,7 +65,7 @@ _TENSORS: dict[str, dict[str, str]] = {
     },
     "tensor.elemwise": {".classes": "DimShuffle Elemwise CAReduce Sum Prod All Any=Any_"},
     "tensor.inplace": {
-        "labgraph.tensor": " ".join(f"{name}_inplace={name}" for name in f"{_ELEMENTWISE} {_SPECIAL}".split())
+        ".elementwise": " ".join(f"{name}_inplace={name}" for name in f"{_ELEMENTWISE} {_SPECIAL}".split())
     },
     "tensor.subtensor": {
         ".indexing": """set_subtensor inc_subtensor advanced_subtensor advanced_inc_subtensor
@@ -144,8 +145,8 @@ _NETWORKS: dict[str, dict[str, str]] = {
         ".normalization": "batch_normalization",
     },
     "tensor.nnet.nnet": {
-        "labgraph.tensor.nnet": """elu selu softsign binary_crossentropy sigmoid softplus
-            softmax_graph=softmax""",
+        "labgraph.tensor.nnet": "elu selu binary_crossentropy softmax_graph=softmax",
+        ".elementwise": "sigmoid softplus softsign",
         ".networks": """relu softmax logsoftmax softmax_with_bias softmax_grad confusion_matrix
             categorical_crossentropy crossentropy_categorical_1hot=categorical_crossentropy
             crossentropy_categorical_1hot_grad sigmoid_binary_crossentropy h_softmax crossentropy_softmax_1hot
@@ -158,8 +159,9 @@ _NETWORKS: dict[str, dict[str, str]] = {
             softmax_op logsoftmax_op prepend_0_to_each_row prepend_1_to_each_row""",
     },
     "tensor.nnet.sigm": {
-        "labgraph.tensor.nnet": """sigmoid softplus hard_sigmoid ultra_fast_sigmoid=sigmoid
-            sigmoid_inplace=sigmoid scalar_sigmoid=sigmoid scalar_softplus=softplus""",
+        "labgraph.tensor.nnet": "hard_sigmoid",
+        ".elementwise": """sigmoid softplus ultra_fast_sigmoid=sigmoid sigmoid_inplace=sigmoid
+            scalar_sigmoid=sigmoid scalar_softplus=softplus""",
         ".scalars": "ScalarSigmoid=Sigmoid ScalarSoftplus=Softplus",
     },
     "tensor.nnet.blocksparse": {
@@ -202,7 +204,7 @@ _SANDBOX: dict[str, dict[str, str]] = {
     },
     "sandbox": {},
     "sandbox.rng_mrg": {".streams": "MRG_RandomStreams guess_n_streams"},
-    "sandbox.softsign": {"labgraph.tensor.nnet": "softsign"},
+    "sandbox.softsign": {".elementwise": "softsign"},
     "sandbox.neighbours": {"also": "theano.tensor.nnet.neighbours"},
     "sandbox.linalg": {"also": "theano.tensor.nlinalg theano.tensor.slinalg"},
     "sandbox.linalg.ops": {"also": "theano.sandbox.linalg"},
@@ -223,12 +225,13 @@ _SANDBOX: dict[str, dict[str, str]] = {
 _SCALARS: dict[str, dict[str, str]] = {
     "scalar": {"also": "theano.scalar.basic theano.scalar.basic_scipy"},
     "scalar.basic": {
-        "labgraph.tensor": f"{_ELEMENTWISE} switch clip isnan isinf as_scalar=as_variable identity=copy",
+        "labgraph.tensor": "as_scalar=as_variable",
+        ".elementwise": f"{_ELEMENTWISE} switch clip isnan isinf identity=copy",
         ".tensors": "second",
-        ".variables": """upcast constant cast float32 float64 int8 int16 int32 int64 uint8 uint16 uint32
-            uint64 ScalarVariable=TensorVariable""",
-        ".scalars": """Scalar get_scalar_type=Scalar ScalarOp UnaryScalarOp=ScalarOp BinaryScalarOp=ScalarOp
-            int_types uint_types float_types complex_types integer_types discrete_types all_types
+        ".variables": "upcast constant cast ScalarVariable=TensorVariable",
+        ".scalars": """float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 Scalar
+            get_scalar_type=Scalar ScalarOp UnaryScalarOp=ScalarOp BinaryScalarOp=ScalarOp int_types
+            uint_types float_types complex_types integer_types discrete_types all_types
             continuous_types=float_types upcast_out upcast_out_no_complex=upcast_out same_out=upcast_out
             same_out_nocomplex=upcast_out same_out_float_only=upcast_out upgrade_to_float
             upgrade_to_float_no_complex=upgrade_to_float float_out upgrade_to_float64=float_out int_out Add
@@ -236,7 +239,7 @@ _SCALARS: dict[str, dict[str, str]] = {
             Log1p Sin Cos Tan Tanh LT GT LE GE EQ NEQ AND OR XOR Switch Clip Identity""",
     },
     "scalar.basic_scipy": {
-        "labgraph.tensor": _SPECIAL,
+        ".elementwise": _SPECIAL,
         ".scalars": "Erf Erfc Erfinv Gamma GammaLn Psi I0 I1",
     },
 }

@@ -129,11 +129,3 @@ def span(file: str, function: str, cell: int | None, position: Position) -> Sour
     end_column = len(lines[-1].encode()[: position[3]].decode(errors="ignore"))
     expression = "\n".join([*lines[:-1], lines[-1][:end_column]])[column:]
     return Source(file, line, lines[0], column, end_line, end_column, expression, function, cell)
-
-
-def __getattr__(name: str) -> object:
-    if name not in ("frame_syntax", "syntax_of"):
-        raise AttributeError(name)
-    from importlib import import_module
-
-    return getattr(import_module("labgraph.graph.syntax"), name)

@@ -1,4 +1,4 @@
-"""Two answers that code written for Theano gets from a variable, where other code gets labgraph's."""
+"""The answers that code written for Theano gets from a variable, where other code gets labgraph's."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 from labgraph.graph.nodes import Variable
+from labgraph.graph.operators import Operators
 from labgraph.graph.types import Array, boxed
 from labgraph.theano.importer import TheanoModule
 
@@ -18,9 +19,16 @@ _with_python_name = vars(Variable)["name"]
 
 
 def answer_theano_code() -> None:
-    """Hide Python names from libraries, and let NumPy keep variables in arrays of objects."""
+    """Hide Python names from libraries, let NumPy keep variables in arrays, and skip needless casts."""
     Variable.name = _with_python_name.getter(_name)  # type: ignore[method-assign]
     Variable.__array__ = _array  # type: ignore[method-assign, assignment]
+    Variable.astype = _astype
+
+
+def _astype(variable: Variable, *arguments: Any, **keywords: Any) -> Variable:
+    """Programs update `shared(value).astype(floatX)`, which was the shared variable itself."""
+    result = Operators.astype(variable, *arguments, **keywords)
+    return variable if result.type == variable.type and _is_theano_code(sys._getframe(1)) else result
 
 
 def _name(variable: Variable) -> str | None:

@@ -23,6 +23,7 @@ from labgraph.tensor.promotion import Cotangents
 from labgraph.tensor.python_op import PythonOp
 from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
 from labgraph.theano.bases import OBJECT, StandIn, unboxed
+from labgraph.theano.eager import get_test_value
 
 Storage = dict[Variable, list[Any]]
 
@@ -40,7 +41,7 @@ class _OpClass(StandIn):
         return super().__instancecheck__(instance.op if type(instance) is Adapter else instance)
 
 
-class Op(metaclass=_OpClass):
+class PureOp(metaclass=_OpClass):
     """An operation in Theano's protocol. Its `perform` runs in Python, between two native regions."""
 
     includes = staticmethod(lambda item: isinstance(item, nodes.Op))
@@ -102,6 +103,8 @@ class Op(metaclass=_OpClass):
         outputs = outputs if self.default_output is None else [outputs[self.default_output]]
         return outputs[0] if len(outputs) == 1 and not return_list else outputs
 
+    _get_test_value = staticmethod(get_test_value)
+
     def _props_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in getattr(self, "__props__", ())}
 
@@ -118,6 +121,12 @@ class Op(metaclass=_OpClass):
         return type(self).__name__ + (f"{{{properties}}}" if properties else "")
 
     __repr__ = __str__
+
+
+class Op(PureOp):
+    """The usual base class. Programs reach past it to `PureOp`, by `super(Op, self)`."""
+
+    includes = staticmethod(PureOp.includes)
 
 
 class OpenMPOp(Op):

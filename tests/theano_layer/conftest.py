@@ -31,7 +31,7 @@ def theano(monkeypatch):
     import theano
 
     yield theano
-    del lg.Variable.__bool__, lg.Variable.__array__
+    del lg.Variable.__bool__, lg.Variable.__array__, lg.Variable.astype
     for module, names in added.items():
         for name in names:
             delattr(module, name)

@@ -115,11 +115,11 @@ def test_a_loose_clone_follows_the_new_dtype_and_keeps_test_values(theano, T):
 
 def test_a_library_sees_declared_names_and_keeps_variables_in_arrays(theano, T):
     library = {"__name__": "library", "theano": theano, "np": np}
-    exec("def look(x): return x.name, np.atleast_1d(x)[0], np.sum([x, x])", library)
+    exec("def look(x): return x.name, np.atleast_1d(x)[0], np.sum([x, x]), x.astype(x.dtype)", library)
     inputs = T.vector()
-    name, item, total = library["look"](inputs)
-    assert name is None and item is inputs and total.eval({inputs: [2]}) == 4
-    assert inputs.name == "inputs"
+    name, item, total, cast = library["look"](inputs)
+    assert name is None and item is inputs is cast and total.eval({inputs: [2]}) == 4
+    assert inputs.name == "inputs" and inputs.astype("float64") is not inputs
 
 
 def test_another_object_may_take_over_an_operator(T):

@@ -107,7 +107,7 @@ _GRAPHS: dict[str, dict[str, str]] = {
         ".storage": "Container",
     },
     "gof.op": {
-        ".protocol": "Op PureOp=Op OpenMPOp Apply MethodNotDefined",
+        ".protocol": "Op PureOp OpenMPOp Apply MethodNotDefined",
         ".eager": "get_test_value get_debug_values debug_error_message debug_assert",
     },
     "gof.type": {".bases": "Type PureType=Type Generic generic"},

@@ -13,16 +13,18 @@ from labgraph.graph.errors import GraphError
 from labgraph.graph.nodes import Variable
 from labgraph.graph.types import Array
 from labgraph.tensor import inputs
+from labgraph.tensor.arranging import repeat
 from labgraph.tensor.checks import require
-from labgraph.tensor.creation import zeros, zeros_like
+from labgraph.tensor.creation import arange, zeros, zeros_like
 from labgraph.tensor.indexing import inc_subtensor, nonzero
 from labgraph.tensor.inputs import Value, as_variable, describe
 from labgraph.tensor.joins import concatenate
 from labgraph.tensor.lengths import as_length, lengths_of, normalize_axis
 from labgraph.tensor.logic import equal
 from labgraph.tensor.promotion import promote
+from labgraph.tensor.reductions import cumsum
 from labgraph.tensor.shapes import broadcast_to, shape_padright, specify_shape
-from labgraph.tensor.sorting import unique_all
+from labgraph.tensor.sorting import argsort, searchsorted, unique_all
 from labgraph.tensor.summation import einsum
 
 
@@ -75,12 +77,20 @@ class Sparse:
     def _row_totals(self, terms: Variable) -> Variable:
         return inc_subtensor(zeros([self.height, *lengths_of(terms)[1:]], terms.dtype)[self.rows], terms)
 
-    def take_rows(self, start: Value = None, stop: Value = None) -> Sparse:
+    def slice_rows(self, start: Value = None, stop: Value = None) -> Sparse:
         """The rows that `[start:stop]` selects."""
         kept = broadcast_to(0, [self.height])
         first, count = 0 if start is None else kept[:start].shape[0], kept[start:stop].shape[0]
         (chosen,) = nonzero((self.rows >= first) & (self.rows < first + count))
         return Sparse(self.data[chosen], self.rows[chosen] - first, self.columns[chosen], count, self.width)
+
+    def take_rows(self, indices: Value) -> Sparse:
+        """The rows that a vector of indices selects."""
+        wanted, order = arange(self.height)[indices], argsort(self.rows)
+        starts, ends = (searchsorted(self.rows[order], wanted, side) for side in ("left", "right"))
+        rows = repeat(arange(wanted.size), ends - starts)
+        chosen = order[arange(rows.size) + (ends - cumsum(ends - starts))[rows]]
+        return Sparse(self.data[chosen], rows, self.columns[chosen], wanted.size, self.width)
 
     def __matmul__(self, dense: Value) -> Variable:
         data, dense = promote(self.data, dense)

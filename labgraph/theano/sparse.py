@@ -18,6 +18,7 @@ from labgraph.tensor.shared import Shared
 from labgraph.tensor.sparse import Sparse
 
 enable_sparse = True
+sparse_formats = ["csc", "csr"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class SparseVariable:
     def __init__(self, core: Sparse, format: str, name: str | None = None) -> None:
         self.core, self.format, self.name, self.tag = core, format, name, SimpleNamespace()
         self.dtype, self.shape = core.data.dtype, T.stack([core.height, core.width])
-        self.type = SparseType(format, self.dtype)
+        self.type, self.size = SparseType(format, self.dtype), core.data.size
 
     def with_data(self, data: Variable) -> SparseVariable:
         """The matrix with other values at the same positions."""
@@ -83,16 +84,13 @@ class SparseVariable:
         data, rows, columns, height, width = arrays
         return coo_matrix((data, (rows, columns)), (int(height), int(width))).asformat(self.format)
 
-    def __getitem__(self, key: Any) -> SparseVariable:
-        parts = key if isinstance(key, tuple) else (key, slice(None))
-        if len(parts) != 2 or not all(isinstance(part, slice) and part.step is None for part in parts):
-            raise NotImplementedError("a sparse matrix takes only slices with no step, as in x[2:5]")
-        core = self.core
-        for part in parts:
-            core = (
-                core if part.start is None and part.stop is None else core.take_rows(part.start, part.stop)
-            ).T
-        return SparseVariable(core, self.format)
+    def __getitem__(self, key: Any) -> Any:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        ranks = [None if isinstance(part, slice) else T.ndim(part) for part in (rows, columns)]
+        if None not in ranks and any(ranks):
+            raise NotImplementedError("a sparse matrix takes a vector of indices on only one axis")
+        core = _selected(_selected(self.core, rows).T, columns).T
+        return core.toarray()[0, 0] if ranks == [0, 0] else SparseVariable(core, self.format)
 
     def __neg__(self) -> SparseVariable:
         return self.with_data(-self.core.data)
@@ -137,6 +135,14 @@ class SparseTensorSharedVariable(SparseVariable):
         assign(self._stores, sparse.arrays_of(value.astype(self.dtype)))
 
 
+def _selected(core: Sparse, part: Any) -> Sparse:
+    if not isinstance(part, slice):
+        return core.take_rows(T.atleast_1d(part))
+    if part.step is not None:
+        return core.take_rows(T.arange(core.height)[part])
+    return core if part.start is None and part.stop is None else core.slice_rows(part.start, part.stop)
+
+
 def parts_of(x: Any) -> list[Any]:
     """The dense variables that stand for a variable of either kind."""
     return x.core.parts if isinstance(x, SparseVariable) else [x]
@@ -166,11 +172,14 @@ def matrix(format: str, name: str | None = None, dtype: Any = None) -> SparseVar
     return SparseType(format, dtype_name(dtype))(name)
 
 
-def _from_dense(format: str) -> Callable[[Value], SparseVariable]:
+def SparseFromDense(format: str) -> Callable[[Value], SparseVariable]:
+    """The function that keeps the non-zero elements of a dense matrix."""
     return lambda x: SparseVariable(sparse.from_dense(x), format)
 
 
-def _from_compressed(format: str) -> Callable[..., SparseVariable]:
+def CSM(format: str) -> Callable[..., SparseVariable]:
+    """The function that makes a matrix from its `csm_properties`."""
+
     def build(data: Value, indices: Value, indptr: Value, shape: Value) -> SparseVariable:
         lines = T.searchsorted(indptr, T.arange(T.size(data)), "right") - 1
         rows, columns = (lines, indices) if format == "csr" else (indices, lines)
@@ -179,8 +188,8 @@ def _from_compressed(format: str) -> Callable[..., SparseVariable]:
     return build
 
 
-csr_matrix, csr_from_dense, CSR = partial(matrix, "csr"), _from_dense("csr"), _from_compressed("csr")
-csc_matrix, csc_from_dense, CSC = partial(matrix, "csc"), _from_dense("csc"), _from_compressed("csc")
+csr_matrix, csr_from_dense, CSR = partial(matrix, "csr"), SparseFromDense("csr"), CSM("csr")
+csc_matrix, csc_from_dense, CSC = partial(matrix, "csc"), SparseFromDense("csc"), CSM("csc")
 csr_fmatrix, csr_dmatrix, csc_fmatrix, csc_dmatrix = (
     SparseType(format, dtype) for format in ("csr", "csc") for dtype in ("float32", "float64")
 )
@@ -225,6 +234,24 @@ ceil, floor, rint, trunc = map(_structured, (T.ceil, T.floor, T.rint, T.trunc))
 def transpose(x: Value) -> SparseVariable:
     """The transpose."""
     return as_sparse_variable(x).T
+
+
+def sp_zeros_like(x: Value) -> SparseVariable:
+    """A matrix of that shape and dtype with nothing stored."""
+    x = as_sparse_variable(x)
+    return SparseVariable(Sparse(*(part[:0] if part.ndim else part for part in x.core.parts)), x.format)
+
+
+def diag(x: Value) -> Variable:
+    """The diagonal, as a dense vector."""
+    core = as_sparse_variable(x).core
+    return core.with_data(T.switch(T.equal(core.rows, core.columns), core.data, 0)).sum(1)[: core.width]
+
+
+def square_diagonal(diag: Value) -> SparseVariable:
+    """The matrix that has a vector on its diagonal."""
+    places = T.arange(order := T.size(diag))
+    return SparseVariable(Sparse(T.as_variable(diag), places, places, order, order), "csc")
 
 
 def add(x: Value, y: Value) -> Any:

@@ -245,7 +245,10 @@ _SCALARS: dict[str, dict[str, str]] = {
 }
 
 _SPARSE: dict[str, dict[str, str]] = {
-    "sparse": {"also": "theano.sparse.basic theano.sparse.sharedvar", ".sparse": "enable_sparse"},
+    "sparse": {
+        "also": "theano.sparse.basic theano.sparse.sharedvar",
+        ".sparse": "enable_sparse sparse_formats",
+    },
     "sparse.basic": {
         ".sparse": """SparseType SparseVariable as_sparse_variable as_sparse=as_sparse_variable
             constant=as_sparse_variable as_sparse_or_tensor_variable matrix csr_matrix csc_matrix csr_fmatrix
@@ -254,7 +257,10 @@ _SPARSE: dict[str, dict[str, str]] = {
             mul_s_v=mul col_scale=mul row_scale sp_sum sp_ones_like dot structured_dot=dot hstack vstack
             structured_add structured_add_s_v=structured_add structured_pow structured_sigmoid structured_exp
             structured_log structured_minimum structured_maximum sin tan arcsin arctan sinh tanh sqr sqrt
-            log1p expm1 sgn ceil floor rint trunc _is_sparse=is_sparse _is_sparse_variable=is_sparse"""
+            log1p expm1 sgn ceil floor rint trunc _is_sparse=is_sparse _is_sparse_variable=is_sparse CSM
+            SparseFromDense sp_zeros_like diag square_diagonal ensure_sorted_indices=as_sparse_variable""",
+        ".variables": """all_dtypes float_dtypes continuous_dtypes integer_dtypes discrete_dtypes
+            complex_dtypes""",
     },
     "sparse.type": {".sparse": "SparseType"},
     "sparse.sharedvar": {

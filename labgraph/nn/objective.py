@@ -121,6 +121,7 @@ class Objective:
         self.inputs = [*model.inputs, *self.targets, *self.weights]
         with group("loss"):
             self._add_loss(loss)
+        with group("metrics"):
             self._add_metrics()
             if self._counts:
                 samples = model.inputs[0].shape[0]
@@ -167,10 +168,11 @@ class Objective:
         return [shape_of(output, shapes) for output in self.model.outputs]
 
     def _function(self, graph: Sequence[Variable], updates: Any, name: str) -> Function:
-        with group("loss"):
-            outputs = [+variable for variable in graph[: len(self.results)]]
-        for output, label in zip(outputs, self.results, strict=True):
-            output.name = label.lstrip("#")
+        outputs = []
+        for label, variable in zip(self.results, graph, strict=False):
+            with group("loss" if label == "loss" else "metrics"):
+                outputs.append(+variable)
+            outputs[-1].name = label.lstrip("#")
         return function(self.inputs, outputs, updates, name=name, **self.model.setup.options)
 
     def _applied(self, measure: Any, position: int) -> Variable:

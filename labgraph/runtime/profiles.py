@@ -89,7 +89,9 @@ class Profile:
             )
         lines += ["", heading + "kernel"]
         for label, nodes, seconds, runs in kernels[:SHOWN_ROWS]:
-            lines.append(row(seconds, f"{label}, {runs / self.calls:g} run(s) a call{_contents(nodes)}"))
+            lines.append(
+                row(seconds, f"{label}, {round(runs / self.calls, 1):g} run(s) a call{_contents(nodes)}")
+            )
         return "\n".join(lines)
 
     __repr__ = __str__

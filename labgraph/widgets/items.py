@@ -97,7 +97,7 @@ class Flow:
         """Once the items are folded: the last value of the model whose expression has a derivative."""
         values = [item for item in self.items if item.kind in ("operation", "result")]
         forward = [item for item in values if not any(box.kind in STAGES for box in item.lineage())]
-        candidates = [item for item in forward if item.origin and item.origin.frames in self._differentiated]
+        candidates = [item for item in forward if item.origin and _place(item.origin) in self._differentiated]
         return sorted(candidates, key=lambda item: item.scan is None)[-1:]
 
     def items_of(self, variables: Sequence[Variable]) -> list[Item]:
@@ -122,7 +122,7 @@ class Flow:
         nodes = toposort(outputs)
         names = _names(outputs, nodes, scan)
         used = {*outputs, *(variable for node in nodes for variable in node.inputs)}
-        self._differentiated.update(n.origin.frames for n in nodes if n.origin.phase == "backward")
+        self._differentiated.update(_place(n.origin) for n in nodes if n.origin.phase == "backward")
         for leaf in leaves(outputs):
             if leaf in scope:
                 continue
@@ -198,6 +198,11 @@ class Flow:
         item = Item(kind, label, name, variable.origin, variable, shown_type, producers, scan=scan)
         self.items.append(item)
         return item
+
+
+def _place(origin: Origin) -> object:
+    """What an expression has in common with its derivative."""
+    return origin.frames, origin.groups
 
 
 def _gathered(scope: Mapping[Variable, list[Item]], variables: Sequence[Variable]) -> list[Item]:

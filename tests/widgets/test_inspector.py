@@ -102,6 +102,17 @@ def test_a_model_is_a_chain_of_layers():
     assert sum("prediction" in item.get("name", "") for item in graph["items"]) == 1
 
 
+def test_a_fitted_models_gradient_follows_its_loss():
+    model, data = nn.Sequential([nn.Dense(1, "sigmoid")]), np.eye(2)
+    model.fit(
+        data, data[0], loss="binary_crossentropy", metrics=["accuracy"], mode="reference", verbose=False
+    )
+    graph = lg.inspect(model.objective(model.layout.batch(data, data[0])).train).graph
+    assert {"dense", "loss", "metrics", "gradient", "updates"} <= set(shown(graph))
+    (cost,) = (graph["items"][n] for n in shown(graph)["gradient"]["producers"])
+    assert (cost["name"], cost["type"]) == ("loss", "float32 ()")
+
+
 def test_example_arguments_give_values_and_commit_nothing():
     train, data = recurrence(), np.random.default_rng(0).normal(size=(7, 3))
     top = shown(lg.inspect(train, data).graph)

@@ -96,7 +96,7 @@ def _growing_weights(shared: Mapping[Shared, Array]) -> str:
                 since = int(calls[calm[-1]])
                 return (
                     f"{variable.name} has been growing since call {since}, from {values[calm[-1]]:.3g} to "
-                    f"{size:.3g}.\n{MARGIN}{REMEDY}, after lg.last_monitor.rewind({since})."
+                    f"{size:.3g}.\n{MARGIN}Go back with lg.last_monitor.rewind({since}).\n{MARGIN}{REMEDY}."
                 )
     largest = max(sizes, key=sizes.__getitem__, default=None)
     if largest is not None and sizes[largest] > HUGE_WEIGHT:

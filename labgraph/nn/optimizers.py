@@ -45,7 +45,8 @@ class Optimizer:
         if zero := [name for name, limit in limits.items() if limit == 0]:
             raise ValueError(f"{zero[0]} must be positive; None turns it off")
         self.rate = Shared(np.array(bounded(learning_rate, "learning_rate")), "learning_rate")
-        self.iterations = sharing.shared(np.int64(0), "iterations")
+        # Like the rate, never taken from a forerunner: with new slots, an old count would inflate the steps.
+        self.iterations = Shared(np.array(0, "int64"), "iterations")
         self.slots: dict[Shared, dict[str, Shared]] = {}
 
     @property

@@ -110,7 +110,7 @@ def test_a_fitted_models_gradient_follows_its_loss():
     graph = lg.inspect(model.objective(model.layout.batch(data, data[0])).train).graph
     assert {"dense", "loss", "metrics", "gradient", "updates"} <= set(shown(graph))
     (cost,) = (graph["items"][n] for n in shown(graph)["gradient"]["producers"])
-    assert (cost["name"], cost["type"]) == ("loss", "float32 ()")
+    assert cost["type"] == "float32 ()" and graph["items"][cost["home"]]["label"] == "loss"
 
 
 def test_example_arguments_give_values_and_commit_nothing():

@@ -189,6 +189,9 @@ class Node:
         (output,) = self.outputs
         return output
 
+    def __repr__(self) -> str:
+        return f"{self.op.label}({', '.join(map(str, self.inputs))})"
+
     def __reduce__(self) -> tuple[Any, ...]:
         from labgraph.graph.pickling import reduce_node
 

@@ -13,7 +13,6 @@ from types import CodeType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from labgraph.graph.nodes import Variable
     from labgraph.graph.origin import Origin
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
@@ -82,11 +81,6 @@ def source_of(origin: Origin) -> Source | None:
 def user_source_of(origin: Origin) -> Source | None:
     """The expression that made a node, or the nearest call that led to it, outside installed libraries."""
     return next((source for source in map(frame_source, origin.frames) if not source.in_library), None)
-
-
-def name_of(variable: Variable) -> str | None:
-    """The declared name of a variable, or else the Python name that its expression was assigned to."""
-    return variable.name
 
 
 def frame_source(frame: Frame) -> Source:

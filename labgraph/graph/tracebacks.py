@@ -50,9 +50,9 @@ def user_traceback(traceback: TracebackType | None) -> TracebackType | None:
 
 
 def is_for_user(error: BaseException) -> bool:
-    """Whether an error is a refusal that labgraph worded, or was raised by the user's own code."""
+    """Whether an error is an interrupt, a refusal that labgraph worded, or one from the user's own code."""
     entry = error.__traceback__
-    if isinstance(error, UserError) or entry is None:
+    if isinstance(error, UserError | KeyboardInterrupt) or entry is None:
         return True
     while entry.tb_next is not None:
         entry = entry.tb_next
@@ -70,7 +70,7 @@ def hide_frames(function: Callable[Parameters, Result]) -> Callable[Parameters, 
     def public(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
         try:
             return function(*arguments, **keywords)
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
             if is_for_user(error):
                 error.__traceback__ = user_traceback(error.__traceback__)
             raise
@@ -82,7 +82,7 @@ def _trim_last_error(
     kind: type[BaseException], error: BaseException, traceback: TracebackType | None
 ) -> None:
     """Trim also the errors that end a script without passing `hide_frames`, as those of operators do."""
-    if isinstance(error, Exception) and is_for_user(error):
+    if isinstance(error, Exception | KeyboardInterrupt) and is_for_user(error):
         traceback = error.__traceback__ = user_traceback(traceback)
     _earlier_hook(kind, error, traceback)
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from labgraph.autodiff.derivatives import arranged_like, as_variables
 from labgraph.autodiff.overrides import CustomGradient, StopGradient
+from labgraph.control.scan_op import Scan
 from labgraph.graph.nodes import Constant, Node, Variable
 from labgraph.graph.origin import inheriting
-from labgraph.graph.traversal import leaves, reapply, rebuild, substitute, toposort
+from labgraph.graph.traversal import close, leaves, reapply, rebuild, substitute, toposort
 from labgraph.runtime.definition import as_pairs, fitted
 from labgraph.tensor import elementwise
 from labgraph.tensor.inputs import Value, as_variable
@@ -95,6 +97,26 @@ def _retyped(node: Node, inputs: Variables) -> Variables:
 
 def _in_dtype(new: Variable, old: Variable) -> Variable:
     return new.astype(old.type.dtype) if old.type.is_float else fitted(new, old, "replacement")
+
+
+def map_variables(
+    replacer: Callable[[Variable], Variable], graphs: Variables, additional_inputs: Any = None
+) -> list[Variable]:
+    """The graphs, with each variable replaced by what a function gives for it, in the steps of loops too."""
+
+    def visit(node: Node, inputs: Variables) -> Variables:
+        op = node.op
+        if isinstance(op, Scan):
+            own, mapped = set(op.step.inputs), map_variables(replacer, op.step.outputs)
+            closed, captured = close(mapped, lambda x: not (x.owner or x in own or isinstance(x, Constant)))
+            step = dataclasses.replace(
+                op.step, constants=(*captured.values(), *op.step.constants)
+            ).with_outputs(closed)
+            op, inputs = op.with_step(step), [inputs[0], *captured, *inputs[1:]]
+        pairs = zip(node.outputs, reapply(node, inputs, op), strict=True)
+        return [new if (chosen := replacer(old)) is old else chosen for old, new in pairs]
+
+    return substitute(graphs, {leaf: replacer(leaf) for leaf in leaves(graphs)}, visit)
 
 
 def is_same_graph(var1: Variable, var2: Variable, givens: Any = None, debug: bool = False) -> bool:

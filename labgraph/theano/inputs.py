@@ -38,6 +38,8 @@ class In:
             )
         if not isinstance(self.name, str | None):
             raise TypeError(f"an input's name is text, not {self.name!r}")
+        if self.name is None and self.autoname:
+            self.name = self.variable.declared_name
         if getattr(self.update, "ndim", self.variable.ndim) != self.variable.ndim:
             raise TypeError(f"{self.variable!r} cannot have the update {self.update!r}: their ranks differ")
 

@@ -15,6 +15,7 @@ from labgraph.control.history import FirstRows
 from labgraph.control.sequences import as_list, common_length, with_taps
 from labgraph.control.step_results import StepResults, Until
 from labgraph.graph.nodes import Variable, next_serial
+from labgraph.graph.origin import inheriting
 from labgraph.graph.postorder import postorder
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import substitute
@@ -171,8 +172,10 @@ def _as_slice(steps: Variable, entry: Any) -> Variable:
     if value is None or not taps:
         return steps
     initial, depth = as_variable(value), -min(taps)
-    initial = initial[None] if depth == 1 else FirstRows(depth, 0)(initial)
-    result = slice_axis(Concatenate(0)(in_dtype_of(initial, steps), steps), 0, start=depth)
+    # With one origin, the steps inherit the slice's name from the rewrite, and so any watch on it.
+    with inheriting(steps.origin):
+        initial = initial[None] if depth == 1 else FirstRows(depth, 0)(initial)
+        result = slice_axis(Concatenate(0)(in_dtype_of(initial, steps), steps), 0, start=depth)
     result.type, result.result_path, steps.result_path = steps.type, steps.result_path, ()
     return result
 

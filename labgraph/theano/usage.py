@@ -9,6 +9,7 @@ from typing import Any
 from labgraph.graph.errors import GraphError, GraphWarning, MissingInputError
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.traversal import leaves, toposort
+from labgraph.tensor.lengths import is_shape_vector
 from labgraph.tensor.shapes import BroadcastTo
 
 _MARK = "theano_would_read"
@@ -36,7 +37,9 @@ def unused_among(inputs: Sequence[Variable], results: Sequence[Variable]) -> lis
     """The inputs that Theano's graph for these results would not read either."""
     used, nodes = set(leaves(results)), toposort(results)
     # Theano read a shape from its tensor. Here a declared length, or the lack of any axis, is a constant.
-    has_scalar_shape = any(map(_is_from_scalar_shape, nodes)) or any(y.known is not None for y in results)
+    if any(y.known is not None or is_shape_vector(y) for y in results):
+        return []
+    has_scalar_shape = any(map(_is_from_scalar_shape, nodes))
     unused = [x for x in inputs if x not in used and not (any(x.type.shape) if x.ndim else has_scalar_shape)]
     phases = {y.origin.phase for y in results} | {node.origin.phase for node in nodes}
     if "backward" not in phases and not any(node.op.inner_outputs for node in nodes):

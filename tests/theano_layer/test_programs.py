@@ -174,3 +174,26 @@ def test_a_default_update_applies_at_each_step(theano):
 def test_an_input_whose_declared_shape_is_read_counts_as_used(theano, T):
     number, row = T.scalar(), T.row()
     assert theano.function([number, row], T.ones_like(number) + row.shape[0])(0, [[0]]) == 2
+
+
+def test_map_variables_enters_a_loop(theano, T):
+    x, scale = T.vector(), T.scalar()
+
+    def step(item, total):
+        result = total + item
+        result.tag.replacement = total + scale * item
+        return result
+
+    sums, _ = theano.scan(step, x, 0.0)
+    mapping = theano.scan_module.scan_utils.map_variables
+    (scaled,) = mapping(lambda variable: getattr(variable.tag, "replacement", variable), [sums])
+    assert scaled.eval({x: [1, 2], scale: 10}).tolist() == [10, 30]
+
+
+def test_a_states_steps_can_be_watched(theano, T):
+    x, weight = T.vector(), theano.shared(1.0)
+    sums, _ = theano.scan(lambda item, total: total + item * weight, x, 0.0)
+    train = theano.function([x], updates={weight: lg.watch(sums, "sums")[-1]})
+    with lg.Monitor() as monitor:
+        train([1, 2])
+    assert monitor.history["sums/peak"].tolist() == [3]

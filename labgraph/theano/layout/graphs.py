@@ -59,6 +59,7 @@ _CORE: dict[str, dict[str, str]] = {
         ".variables": "CudaNdarrayType=TensorType",
         "numpy": "CudaNdarray_unpickler=asarray",
     },
+    "scalar.sharedvar": {".storage": "shared=tensor_constructor ScalarSharedVariable=SharedVariable"},
     "updates": {".loops": "OrderedUpdates"},
     "ifelse": {"labgraph.control.ifelse": "ifelse", ".classes": "IfElse"},
     "printing": {
@@ -92,7 +93,7 @@ _SCAN: dict[str, dict[str, str]] = {
     "scan_module.scan_op": {"labgraph.control.scan_op": "Scan"},
     "scan_module.scan_utils": {
         "labgraph.control": "until",
-        ".graphs": "clone",
+        ".graphs": "clone map_variables",
         ".walks": "equal_computations",
     },
 }

@@ -163,6 +163,16 @@ def test_a_cell_that_trains_is_monitored(run):
     np.testing.assert_array_equal(lg.last_monitor.history["cost"], [3, 6, 9, 12])
 
 
+def test_a_loop_of_monitors_gets_only_a_few_widgets(run, shell, monkeypatch):
+    shown = []
+    monkeypatch.setattr(shell, "kernel", None, raising=False)
+    monkeypatch.setattr("labgraph.widgets.show_monitor", shown.append)
+    run(small("--quiet"))
+    for cells in (1, 2):
+        assert "1 calls" in run("for _ in range(20):\n    with lg.Monitor(): train(np.ones(3))").text
+        assert len(shown) == 8 * cells
+
+
 @pytest.mark.parametrize(
     ("again", "expected"),
     [(small("--keep"), 2), (small(), 1), (small("--keep", size=4), 1), (small("--keep", dtype="float64"), 1)],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,10 @@ if TYPE_CHECKING:
 
 SHOWN_SERIES = 4
 SECONDS_BETWEEN_LOG_LINES = 10.0
+WIDGETS_IN_A_CELL = 8
+
+# The number of the cell in which each of the last few monitors was shown.
+_latest_cells: deque[int] = deque(maxlen=WIDGETS_IN_A_CELL)
 
 
 def in_notebook() -> bool:
@@ -29,10 +34,18 @@ def progress_bar(unit: str, total: int | None = None, items: Any = None) -> Any:
 
 def show(monitor: Monitor) -> None:
     """Start to show a monitor."""
-    if in_notebook():
+    if in_notebook() and _cell_has_room():
         import_module("labgraph.widgets").show_monitor(monitor)
     else:
         monitor.subscribe(_ProgressLine())
+
+
+def _cell_has_room() -> bool:
+    """A loop around `fit` would otherwise fill the notebook with widgets, and spend its time drawing them."""
+    cell = sys.modules["IPython"].get_ipython().execution_count
+    has_room = _latest_cells.count(cell) < WIDGETS_IN_A_CELL
+    _latest_cells.append(cell)
+    return has_room
 
 
 class _ProgressLine:

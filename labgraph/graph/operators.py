@@ -170,9 +170,11 @@ class Operators:
         """A copy. A function runs on one device, so Theano's transfers have nothing to do."""
         return self.copy()
 
-    def reshape(self, *shape: Any, ndim: int | None = None) -> Variable:
+    def reshape(self, *lengths: Any, shape: Any = None, ndim: int | None = None) -> Variable:
         """The same elements in another shape, given as one sequence or as separate lengths."""
-        return _operation("reshape")(self, _sequence(shape), ndim)
+        if len(lengths) == 2 and (isinstance(lengths[0], Sequence) or getattr(lengths[0], "ndim", 0)):
+            shape, ndim = lengths
+        return _operation("reshape")(self, _sequence(lengths) if shape is None else shape, ndim)
 
     def transpose(self, *axes: Any) -> Variable:
         """The axes in the given order, or reversed."""

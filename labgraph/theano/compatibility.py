@@ -44,3 +44,7 @@ def flatten(nested: Any) -> list[Any]:
     """The items of lists, tuples and sets, to any depth."""
     is_nested = isinstance(nested, list | tuple | set)
     return [item for part in nested for item in flatten(part)] if is_nested else [nested]
+
+
+def ignore(*arguments: Any, **keywords: Any) -> None:
+    """Stands for the functions of Theano's lock on its cache. labgraph's cache needs none."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -17,63 +16,20 @@ from labgraph.autodiff.derivatives import (
     require_connected,
 )
 from labgraph.autodiff.fitting import spread_over
-from labgraph.autodiff.overrides import StopGradient, stop_gradient
+from labgraph.autodiff.overrides import stop_gradient
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
 from labgraph.graph.tracebacks import hide_frames
 from labgraph.graph.traversal import placeholder, toposort
-from labgraph.tensor.arithmetic import add, clip
+from labgraph.tensor.arithmetic import add
 from labgraph.tensor.creation import zeros_like
-from labgraph.tensor.inputs import Value, as_variable, settle
+from labgraph.tensor.inputs import as_variable, settle
 from labgraph.tensor.promotion import Cast, as_float, convert_for
 from labgraph.theano.absent import DisconnectedType, NullType, NullTypeGradError
 from labgraph.theano.connections import connected
 from labgraph.theano.protocol import moving_forwards
 from labgraph.theano.usage import count_as_used
 from labgraph.theano.walks import ancestors
-
-
-@dataclass(frozen=True)
-class DisconnectedGrad(StopGradient):
-    """`stop_gradient`, behind which a variable counts as unused."""
-
-    def connection_pattern(self, node: Node) -> list[list[bool]]:
-        """The input does not affect the output."""
-        return [[False]]
-
-
-@dataclass(frozen=True)
-class UndefinedGrad(StopGradient):
-    """Its input, through which a gradient is an error."""
-
-    label = "undefined_grad"
-    stops_gradient = False
-
-    def pull(self, node: Node, g: Variable, position: int) -> Variable:
-        raise NullTypeGradError("the gradient goes through undefined_grad")
-
-
-zero_grad_, disconnected_grad_, undefined_grad_ = StopGradient(), DisconnectedGrad(), UndefinedGrad()
-
-
-def disconnected_grad(x: Value) -> Variable:
-    """The value of `x`, on which the cost counts as not depending."""
-    return disconnected_grad_(as_variable(x))
-
-
-def undefined_grad(x: Value) -> Variable:
-    """The value of `x`, through which a gradient is an error."""
-    return undefined_grad_(as_variable(x))
-
-
-def grad_clip(x: Value, lower_bound: float, upper_bound: float) -> Variable:
-    """The value of `x`, whose gradient is clipped."""
-    return autodiff.custom_gradient(as_variable(x), lambda g: clip(g, lower_bound, upper_bound))
-
-
-def grad_scale(x: Value, multiplier: float) -> Variable:
-    """The value of `x`, whose gradient is scaled."""
-    return autodiff.custom_gradient(as_variable(x), lambda g: g * multiplier)
 
 
 @hide_frames

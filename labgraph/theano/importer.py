@@ -44,7 +44,9 @@ class TheanoModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
         names, path = names_of(self.__name__), f"{self.__name__}.{name}"
         if name == "__all__":
-            return [public for public in names if not public.startswith("_")]
+            # `from theano import *` gave `tensor` too. Deeper submodules would hide names such as `type`.
+            listed = dir(self) if self.__name__ == "theano" else names
+            return [public for public in listed if not public.startswith("_")]
         if name in names:
             module, attribute = names[name]
             value = vars(self)[name] = getattr(import_module(module), attribute)

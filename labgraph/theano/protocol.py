@@ -136,6 +136,13 @@ class OpenMPOp(Op):
         self.openmp = openmp
 
 
+class COp(Op):
+    """An `Op` whose C code is in files. Only a `perform` of its own can run it."""
+
+    def __init__(self, func_files: Any = (), func_name: str | None = None) -> None:
+        self.func_files, self.func_name = func_files, func_name
+
+
 class Passing(Op):
     """An operation whose results are its first `count` inputs. It costs nothing unless it has a `perform`."""
 

@@ -13,8 +13,9 @@ from labgraph.tensor.inputs import Value, settle
 from labgraph.tensor.shared import Shared
 from labgraph.theano.absent import DisconnectedType
 from labgraph.theano.connections import io_connection_pattern
-from labgraph.theano.gradients import Lop, Rop, disconnected_grad
+from labgraph.theano.gradients import Lop, Rop
 from labgraph.theano.graphs import clone
+from labgraph.theano.marks import disconnected_grad
 from labgraph.theano.protocol import Op, Passing
 from labgraph.theano.walks import FunctionGraph, Variables
 

@@ -87,6 +87,7 @@ def test_marks_on_gradients(theano, T):
     costs = [gradient.grad_clip(x, -1, 1) ** 2, gradient.grad_scale(x, 3), x * gradient.zero_grad(x)]
     results = [T.grad(cost, x) for cost in costs] + [T.grad(x * n * n.astype("float64"), n)]
     assert theano.function([x, n], results)(5, 2) == [1, 3, 5, 20]
+    assert T.grad(gradient.GradClip(-1, 2)(gradient.GradScale(3)(x)) * 10, x).eval({x: 0}) == 6
     with pytest.raises(gradient.DisconnectedInputError):
         T.grad(gradient.disconnected_grad(x), x)
     assert T.grad(x, [n], disconnected_inputs="ignore", return_disconnected="None") == [None]

@@ -36,6 +36,8 @@ def test_a_star_import_gives_the_public_names(theano):
     exec("from theano.tensor import *", namespace)
     assert namespace["dmatrix"]("x").ndim == 2
     assert "Any" not in namespace
+    exec("from theano import *", namespace)
+    assert namespace["tensor"] is theano.tensor and namespace["shared"] is theano.shared
 
 
 def test_a_missing_name_says_so(theano):

@@ -197,3 +197,9 @@ def test_a_states_steps_can_be_watched(theano, T):
     with lg.Monitor() as monitor:
         train([1, 2])
     assert monitor.history["sums/peak"].tolist() == [3]
+
+
+def test_reshape_takes_theanos_arguments(T):
+    x, lengths = T.arange(6), T.lvector()
+    assert x.reshape(lengths, 2).eval({lengths: [3, 2]}).shape == (3, 2)
+    assert x.reshape(shape=(2, 3), ndim=2).eval().shape == x.reshape(2, 3).eval().shape == (2, 3)

@@ -68,16 +68,15 @@ _CORE: dict[str, dict[str, str]] = {
     },
     "tests.breakpoint": {".text": "PdbBreakpoint"},
     "gradient": {
-        ".gradients": """grad Rop Lop jacobian hessian subgraph_grad disconnected_grad undefined_grad
-            grad_clip grad_scale format_as DisconnectedGrad UndefinedGrad disconnected_grad_ undefined_grad_
-            zero_grad_ consider_constant_=zero_grad_""",
+        ".gradients": "grad Rop Lop jacobian hessian subgraph_grad format_as",
+        ".marks": """disconnected_grad undefined_grad grad_clip grad_scale DisconnectedGrad UndefinedGrad
+            GradClip GradScale disconnected_grad_ undefined_grad_ zero_grad_ consider_constant_=zero_grad_""",
         ".absent": """DisconnectedType NullType NullTypeGradError disconnected_type grad_undefined
             grad_not_implemented""",
         ".differences": "verify_grad numeric_grad",
         "labgraph.autodiff.derivatives": "DisconnectedInputError",
         "labgraph.autodiff.overrides": """consider_constant=stop_gradient zero_grad=stop_gradient
-            ConsiderConstant=StopGradient ZeroGrad=StopGradient GradClip=CustomGradient
-            GradScale=CustomGradient""",
+            ConsiderConstant=StopGradient ZeroGrad=StopGradient""",
         "labgraph.runtime.gradient_check": "GradientError",
     },
 }
@@ -108,11 +107,12 @@ _GRAPHS: dict[str, dict[str, str]] = {
         ".storage": "Container",
     },
     "gof.op": {
-        ".protocol": "Op PureOp OpenMPOp Apply MethodNotDefined",
+        ".protocol": "Op PureOp OpenMPOp COp Apply MethodNotDefined",
         ".eager": "get_test_value get_debug_values debug_error_message debug_assert",
     },
     "gof.type": {".bases": "Type PureType=Type Generic generic"},
     "gof.null_type": {".absent": "NullType null_type"},
+    "gof.compilelock": {".compatibility": "set_lock_status=ignore get_lock=ignore release_lock=ignore"},
     "gof.link": {".storage": "Container"},
     "gof.fg": {".walks": "FunctionGraph", "labgraph.graph.errors": "MissingInputError"},
     "gof.graph": {

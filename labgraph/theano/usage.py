@@ -8,6 +8,7 @@ from typing import Any
 
 from labgraph.graph.errors import GraphError, GraphWarning, MissingInputError
 from labgraph.graph.nodes import Node, Variable
+from labgraph.graph.postorder import postorder
 from labgraph.graph.traversal import leaves, toposort
 from labgraph.tensor.lengths import is_shape_vector
 from labgraph.tensor.shapes import BroadcastTo
@@ -24,13 +25,17 @@ class MisplacedInputError(MissingInputError, UnusedInputError):
 
 
 def count_as_used(values: Iterable[Any]) -> None:
-    """Note the leaves under a cost, or under the arguments of a loop.
+    """Note the variables under a cost, or under the arguments of a loop.
 
     Theano's gradients keep the whole cost, and its loops their unused arguments. So an input that looks
     unused in such a graph was no error there, and must be none here.
     """
-    for leaf in leaves([value for value in values if isinstance(value, Variable)]):
-        vars(leaf)[_MARK] = True
+
+    def unmarked_operands(x: Variable) -> Sequence[Variable]:
+        return x.owner.inputs if x.owner and _MARK not in vars(x) else ()
+
+    for variable in postorder((value for value in values if isinstance(value, Variable)), unmarked_operands):
+        vars(variable)[_MARK] = True
 
 
 def unused_among(inputs: Sequence[Variable], results: Sequence[Variable]) -> list[Variable]:

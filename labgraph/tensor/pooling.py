@@ -40,6 +40,7 @@ class Pooling:
 
     sizes: tuple[Value, ...]
     strides: tuple[Value, ...]
+    may_be_empty: bool = False
 
     @property
     def axes(self) -> range:
@@ -51,7 +52,8 @@ class Pooling:
 
     def windows(self, x: Variable, margins: Sequence[Variable], fill: Value = 0) -> Variable:
         """The windows of `x` once it is padded."""
-        return sliding_windows(pad_with(x, as_widths(margins), fill), self.sizes, self.strides)
+        padded = pad_with(x, as_widths(margins), fill)
+        return sliding_windows(padded, self.sizes, self.strides, may_be_empty=self.may_be_empty)
 
     def largest(self, x: Variable, *margins: Variable) -> Variable:
         """The largest element of each window."""
@@ -71,7 +73,8 @@ class MaxPool(Pooling, Composite):
 
     def infer(self, *inputs: Variable) -> TensorType:
         x, *margins = inputs
-        counts = window_counts(x, padded_shape(x, margins), self.sizes, self.strides, self.dilations)
+        steps = self.strides, self.dilations
+        counts = window_counts(x, padded_shape(x, margins), self.sizes, *steps, self.may_be_empty)
         return typed(x.type.shape[: -len(counts)] + counts, x)
 
     def length_inputs(self, node: Node) -> Sequence[Variable]:
@@ -104,7 +107,13 @@ def _pads(margins: Sequence[Variable]) -> bool:
 
 
 def _prepared(
-    rank: int, x: Variable, size: Any, stride: Any, padding: Any, may_be_padding: bool = False
+    rank: int,
+    x: Variable,
+    size: Any,
+    stride: Any,
+    padding: Any,
+    may_be_empty: bool,
+    may_be_padding: bool = False,
 ) -> tuple[Pooling, list[Variable]]:
     if x.ndim < rank:
         raise GraphError(f"cannot pool {describe(x)} over {rank} axes")
@@ -113,9 +122,9 @@ def _prepared(
         per_axis(size if stride is None else stride, rank, "stride"),
     )
     if are_fixed(sizes + strides):
-        op: Pooling = MaxPool(as_steps(sizes, rank, "size"), as_steps(strides, rank, "stride"))
+        op: Pooling = MaxPool(as_steps(sizes, rank, "size"), as_steps(strides, rank, "stride"), may_be_empty)
     else:
-        op = Pooling(tuple(as_lengths(sizes)), tuple(as_lengths(strides)))
+        op = Pooling(tuple(as_lengths(sizes)), tuple(as_lengths(strides)), may_be_empty)
     spans = as_lengths([size - 1 for size in op.sizes])
     margins = margins_for(padding, lengths_of(x, op.axes), spans, op.strides)
     for margin, span in zip(margins, spans * 2, strict=True):
@@ -124,20 +133,20 @@ def _prepared(
     return op, margins
 
 
-def max_pooling(rank: int) -> Callable[..., Variable]:
+def max_pooling(rank: int, may_be_empty: bool = False) -> Callable[..., Variable]:
     """The function that takes maxima over that many axes."""
 
     def pool(x: Value, size: Any, stride: Any = None, padding: Any = "valid") -> Variable:
         """The largest element of each window over the last axes. `stride` defaults to `size`."""
         x = as_variable(x)
-        op, margins = _prepared(rank, x, size, stride, padding)
+        op, margins = _prepared(rank, x, size, stride, padding, may_be_empty)
         return op(x, *margins) if isinstance(op, MaxPool) else op.largest(x, *margins)
 
     pool.__name__ = pool.__qualname__ = f"max_pool{rank}d"
     return pool
 
 
-def mean_pooling(rank: int) -> Callable[..., Variable]:
+def mean_pooling(rank: int, may_be_empty: bool = False) -> Callable[..., Variable]:
     """The function that takes means over that many axes."""
 
     def pool(
@@ -145,7 +154,7 @@ def mean_pooling(rank: int) -> Callable[..., Variable]:
     ) -> Variable:
         """The mean of each window over the last axes. Padding counts as zeros only with `include_padding`."""
         x = as_float(x)
-        op, margins = _prepared(rank, x, size, stride, padding, include_padding)
+        op, margins = _prepared(rank, x, size, stride, padding, may_be_empty, include_padding)
         total = reductions.sum(op.windows(x, margins), op.axes)
         if include_padding or not _pads(margins):
             return total / math.prod(op.sizes)

@@ -26,6 +26,7 @@ class Windows(ToLengths):
 
     strides: Steps
     dilations: Steps
+    may_be_empty: bool = False
 
     exact_cotangents = True
 
@@ -34,12 +35,17 @@ class Windows(ToLengths):
     def infer(self, *inputs: Variable) -> TensorType:
         x, *sizes = inputs
         split = x.ndim - len(sizes)
-        counts = window_counts(x, x.type.shape[split:], known_shape(sizes), self.strides, self.dilations)
+        steps = self.strides, self.dilations
+        counts = window_counts(x, x.type.shape[split:], known_shape(sizes), *steps, self.may_be_empty)
         return typed(x.type.shape[:split] + counts + known_shape(sizes), x)
 
     def perform(self, *values: Array) -> Array:
         x, *sizes = values
         spans = [(int(size) - 1) * dilation + 1 for size, dilation in zip(sizes, self.dilations, strict=True)]
+        places = zip(x.shape[-len(sizes) :], spans, self.strides, strict=True)
+        counts = [max((length - span) // stride + 1, 0) for length, span, stride in places]
+        if self.may_be_empty and 0 in counts:
+            return np.zeros((*x.shape[: -len(sizes)], *counts, *map(int, sizes)), x.dtype)
         axes: Any = tuple(range(-len(sizes), 0))
         every = np.lib.stride_tricks.sliding_window_view(x, spans, axes)
         key: Any = (..., *(slice(None, None, step) for step in self.strides + self.dilations))
@@ -80,16 +86,21 @@ class OverlapAdd(ToLengths):
 
 
 def window_counts(
-    x: Variable, lengths: StaticShape, sizes: StaticShape, strides: Steps, dilations: Steps
+    x: Variable,
+    lengths: StaticShape,
+    sizes: StaticShape,
+    strides: Steps,
+    dilations: Steps,
+    may_be_empty: bool = False,
 ) -> StaticShape:
-    """How many windows fit along each of these lengths of `x`, where known. At least one must."""
+    """How many windows fit along each of these lengths of `x`, where known."""
     counts = []
     for length, size, stride, dilation in zip(lengths, sizes, strides, dilations, strict=True):
         count = None if length is None or size is None else (length - (size - 1) * dilation - 1) // stride + 1
-        if size == 0 or (count is not None and count < 1):
+        if size == 0 or (count is not None and count < 1 and not may_be_empty):
             gaps = f" with dilation {dilation}" if dilation > 1 else ""
             raise GraphError(f"a window of {format_shape(sizes)}{gaps} does not fit in {describe(x)}")
-        counts.append(count)
+        counts.append(count and max(count, 0))
     return tuple(counts)
 
 
@@ -163,16 +174,18 @@ def axis_margins(padding: Any, length: Value, span: Value, stride: Value) -> Seq
     return named[padding]
 
 
-def sliding_windows(x: Value, size: Any, stride: Any = 1, dilation: Any = 1) -> Variable:
+def sliding_windows(
+    x: Value, size: Any, stride: Any = 1, dilation: Any = 1, *, may_be_empty: bool = False
+) -> Variable:
     """Every window of `size` over the last axes of `x`, with shape (*leading, *positions, *size).
 
-    The sizes and the strides may be symbolic.
+    The sizes and the strides may be symbolic. Unless `may_be_empty`, it is an error if no window fits.
     """
     x, sizes = as_variable(x), as_lengths(size)
     if not 0 < len(sizes) <= x.ndim:
         raise ValueError(f"{describe(x)} has no windows of {len(sizes)} axes")
     strides, dilations = per_axis(stride, len(sizes), "stride"), as_steps(dilation, len(sizes), "dilation")
     if are_fixed(strides):
-        return Windows(as_steps(strides, len(sizes), "stride"), dilations)(x, *sizes)
-    every = Windows((1,) * len(sizes), dilations)(x, *sizes)
+        return Windows(as_steps(strides, len(sizes), "stride"), dilations, may_be_empty)(x, *sizes)
+    every = Windows((1,) * len(sizes), dilations, may_be_empty)(x, *sizes)
     return every[(..., *(slice(None, None, step) for step in strides), *[slice(None)] * len(sizes))]

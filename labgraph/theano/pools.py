@@ -51,9 +51,9 @@ def _pool(
             for length, size, step in zip(lengths_of(x, range(-ndim, 0)), sizes, strides, strict=True)
         ]
     if mode == "max":
-        return max_pooling(ndim)(x, sizes, strides, padding)
+        return max_pooling(ndim, may_be_empty=True)(x, sizes, strides, padding)
     counts_padding = mode == "sum" or (mode == "average_inc_pad" and ignore_border)
-    mean = mean_pooling(ndim)(x, sizes, strides, padding, counts_padding)
+    mean = mean_pooling(ndim, may_be_empty=True)(x, sizes, strides, padding, counts_padding)
     return mean * product(sizes) if mode == "sum" else mean
 
 

@@ -47,10 +47,8 @@ class Pattern(types.TensorType):
         return types.TensorType(*self)._replace(**changes)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, types.TensorType) and (self.dtype, self.broadcastable) == (
-            other.dtype,
-            other.broadcastable,
-        )
+        is_alike = isinstance(other, types.TensorType) and other.dtype == self.dtype
+        return is_alike and getattr(other, "broadcastable", None) == self.broadcastable
 
     def __ne__(self, other: object) -> bool:
         return not self == other

@@ -125,6 +125,14 @@ def test_draws_take_theanos_arguments(theano, T):
     assert_allclose(f()[0], normal)
 
 
+def test_a_window_that_does_not_fit_gives_an_empty_pooling(theano, T, backend):
+    x = T.matrix()
+    pooled = [T.signal.pool.pool_2d(x, (2, 4), True, mode=mode) for mode in ("max", "sum")]
+    f = theano.function([x], [*pooled, T.grad(sum(pooled).sum(), x)], **backend)
+    assert [y.tolist() for y in f(np.ones((2, 3)))] == [[[]], [[]], [[0] * 3] * 2]
+    assert [y.tolist() for y in f(np.ones((2, 4)))] == [[[1]], [[8]], [[1.125] * 4] * 2]
+
+
 def test_relu_has_half_a_slope_at_zero(theano, T):
     x = theano.shared(np.array([-1.0, 0, 1]))
     slopes = [T.grad(T.nnet.relu(x, alpha).sum(), x) for alpha in (0, 0.2)]

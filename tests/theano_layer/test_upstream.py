@@ -4,15 +4,17 @@ import json
 import subprocess
 import sys
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 from tests.theano_layer.upstream import expected_graphs, expected_tensors
-from tests.theano_layer.upstream.reasons import COMPILED
+from tests.theano_layer.upstream.reasons import COMPILED, COSTLY
 
 pytestmark = pytest.mark.full
 FILES = expected_graphs.FILES | expected_tensors.FILES
+LONG_FILES = expected_tensors.LONG_FILES
 
 
 @pytest.fixture(scope="session")
@@ -28,14 +30,18 @@ def matches(name, patterns):
     return any(fnmatchcase(part, pattern) for part in (name, name.partition(".")[2]) for pattern in patterns)
 
 
-@pytest.mark.parametrize("mode", ["FAST_COMPILE", "FAST_RUN"])
-@pytest.mark.parametrize("file", FILES)
+@pytest.mark.parametrize(
+    ("file", "mode"), [*product(FILES, ["FAST_COMPILE", "FAST_RUN"]), *product(LONG_FILES, ["FAST_RUN"])]
+)
 def test_only_the_listed_tests_fail(run, upstream, file, mode):
-    passes, reasons = FILES[file]
+    passes, reasons = (FILES | LONG_FILES)[file]
     if mode == "FAST_COMPILE":
         passes, reasons = passes + len(reasons.get(COMPILED, "").split()), reasons | {COMPILED: ""}
-    listed = [name for names in reasons.values() for name in names.split()]
-    result = run(Path(__file__).parent / "upstream/run.py", upstream / file, THEANO_FLAGS=f"mode={mode}")
+    listed = [name for reason, names in reasons.items() if reason != COSTLY for name in names.split()]
+    left_out = [f"-{name}" for name in reasons.get(COSTLY, "").split()]
+    result = run(
+        Path(__file__).parent / "upstream/run.py", upstream / file, *left_out, THEANO_FLAGS=f"mode={mode}"
+    )
     outcomes = [json.loads(line) for line in result.stdout.splitlines()]
     failures = {name: error for name, outcome, error in outcomes if outcome == "failed"}
     assert {name: error for name, error in failures.items() if not matches(name, listed)} == {}

@@ -206,7 +206,7 @@ _SANDBOX: dict[str, dict[str, str]] = {
     "sandbox.rng_mrg": {".streams": "MRG_RandomStreams guess_n_streams"},
     "sandbox.softsign": {".elementwise": "softsign"},
     "sandbox.neighbours": {"also": "theano.tensor.nnet.neighbours"},
-    "sandbox.linalg": {"also": "theano.tensor.nlinalg theano.tensor.slinalg"},
+    "sandbox.linalg": {"also": "theano.tensor.nlinalg theano.tensor.slinalg", "labgraph.tensor": "psd=copy"},
     "sandbox.linalg.ops": {"also": "theano.sandbox.linalg"},
     "sandbox.cuda": {
         "also": "theano.sandbox.cuda.basic_ops",

@@ -42,6 +42,7 @@ class Line(NamedTuple):
     calls: Array
     values: Array
     style: int = 0
+    run: str = ""
 
     @property
     def colour(self) -> str:
@@ -76,10 +77,10 @@ def charts(runs: Mapping[str, Monitor]) -> list[Chart]:
             label = f"{run} {subject}".strip() or title
             style = position + counts[title] * (len(COLOURS) if len(runs) > 1 else 1)
             counts[title] += 1
-            line = Line(label, *monitor.curve(name, CURVE_POINTS if tab == CURVES else DETAIL_POINTS), style)
+            calls, values = monitor.curve(name, CURVE_POINTS if tab == CURVES else DETAIL_POINTS)
             threshold = monitor.big if tab == "Guard" else None
             chart = Chart(title, tab, [], tab in ("Weights", "Guard"), threshold)
-            found.setdefault((tab, title), chart).lines.append(line)
+            found.setdefault((tab, title), chart).lines.append(Line(label, calls, values, style, run))
     return sorted(map(_legible, found.values()), key=lambda chart: _TABS.index(chart.tab))
 
 
@@ -124,7 +125,16 @@ def _fewer_lines(chart: Chart) -> Chart:
     """Of many variables, those that have been largest: trouble shows there first."""
     if len(chart.lines) <= MOST_LINES:
         return chart
-    peaks = [np.nan_to_num(line.values, nan=np.inf).max() for line in chart.lines]
-    kept = sorted(np.argsort(peaks)[-MOST_LINES:])
-    title = f"{chart.title} (the {MOST_LINES} largest of {len(chart.lines)})"
-    return chart._replace(title=title, lines=[chart.lines[position] for position in kept])
+    ranked = sorted(range(len(chart.lines)), key=lambda position: _trouble(chart.lines[position].values))
+    of_each_run = {chart.lines[position].run: position for position in ranked}
+    if len(of_each_run) > 1:
+        kept, which = [*of_each_run.values()], "the largest of each run"
+    else:
+        kept, which = ranked[-MOST_LINES:], f"the {MOST_LINES} largest of {len(chart.lines)}"
+    return chart._replace(title=f"{chart.title} ({which})", lines=[chart.lines[n] for n in sorted(kept)])
+
+
+def _trouble(values: Array) -> tuple[bool, float]:
+    """When a run diverges most variables overflow at once, so the finite peak decides among them."""
+    finite = np.isfinite(values)
+    return not finite.all(), float(values.max(where=finite, initial=0))

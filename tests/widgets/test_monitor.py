@@ -146,3 +146,13 @@ def test_a_model_shows_validation_beside_training_and_weights_without_their_opti
     assert list(lines(view, "loss")) == ["loss", "val_loss"]
     assert list(lines(view, "update ratio")) == [weight.name for weight in model.weights]
     assert "dense/kernel/mean/update_ratio" in monitor.history
+
+
+def test_of_many_runs_with_many_variables_each_shows_its_largest():
+    weights = [lg.shared(float(size), f"w{size}") for size in range(9)]
+    train = lg.function([], updates={w: w + 1 for w in weights}, mode="reference")
+    runs = {"a": lg.Monitor(show=False), "b": lg.Monitor(show=False)}
+    for monitor in runs.values():
+        with monitor:
+            train()
+    assert list(lines(MonitorView(runs), "norm (the largest of each run)")) == ["a w8", "b w8"]

@@ -31,8 +31,8 @@ def _has_role(role: str) -> Any:
 
 
 @dataclass(frozen=True)
-class AbstractConv(metaclass=StandIn):
-    """A convolution's settings. Calling it convolves images with filters, over as many axes as they have."""
+class BaseAbstractConv(metaclass=StandIn):
+    """The settings of a convolution, over as many axes as its operands have."""
 
     imshp: Any = None
     kshp: Any = None
@@ -42,8 +42,6 @@ class AbstractConv(metaclass=StandIn):
     filter_dilation: Any = 1
     num_groups: int = 1
     unshared: bool = False
-
-    includes = _has_role("output")
 
     def __post_init__(self) -> None:
         for shape in (self.imshp, self.kshp):
@@ -65,13 +63,10 @@ class AbstractConv(metaclass=StandIn):
         input, filters = assert_shape(input, self.imshp), assert_shape(filters, self.kshp)
         return convolve(input, self._kernel(filters, rank), *self._options())
 
-    def __call__(self, *operands: Value) -> Variable:
-        return self.convolve(*operands)
-
-    def _lengths(self, given: Sequence[Value], infer: Any, first: Variable, output: Variable) -> Any:
+    def _lengths(self, given: Value, infer: Any, first: Variable, output: Variable) -> Any:
         """The spatial lengths of a gradient: those given, or else the only ones that fit."""
-        if given and given[0] is not None:
-            return as_lengths(given[0], output.ndim - 2)
+        if given is not None:
+            return as_lengths(given, output.ndim - 2)
         shape = infer(first.shape, output.shape, self.border_mode, self.subsample, self.filter_dilation)
         if any(length is None for length in shape):
             raise ValueError("with these settings the gradient's shape must be given")
@@ -84,21 +79,30 @@ class AbstractConv(metaclass=StandIn):
         )
 
 
+class AbstractConv(BaseAbstractConv):
+    """`op(images, filters)` is the convolution."""
+
+    includes = _has_role("output")
+    __call__ = BaseAbstractConv.convolve
+
+
 def _adjoint(result: Variable, operand: Variable, cotangent: Variable) -> Variable:
     """A convolution is linear in each operand, so its adjoint is its gradient, at zeros."""
     return grad(None, operand, known_grads={result: cotangent})
 
 
-class AbstractConv_gradInputs(AbstractConv):
+class AbstractConv_gradInputs(BaseAbstractConv):
     """`op(filters, output, spatial_lengths)` is the gradient of the images."""
 
     includes = _has_role("image")
 
-    def __call__(self, *operands: Value) -> Variable:
-        filters, output = map(T.as_variable, operands[:2])
+    def __call__(
+        self, kern: Value, topgrad: Value, shape: Value = None, add_assert_shape: bool = True
+    ) -> Variable:
+        filters, output = T.as_variable(kern), T.as_variable(topgrad)
         rank = output.ndim - 2
         filters = assert_shape(filters, self.kshp)
-        lengths = self._lengths(operands[2:], get_conv_gradinputs_shape, filters, output)
+        lengths = self._lengths(shape, get_conv_gradinputs_shape, filters, output)
         if not self.unshared:
             return _TRANSPOSED[rank](
                 output, self._kernel(filters, rank), *self._options(), output_size=lengths
@@ -107,28 +111,30 @@ class AbstractConv_gradInputs(AbstractConv):
         return _adjoint(self.convolve(images, filters), images, output)
 
 
-class AbstractConv_gradWeights(AbstractConv):
+class AbstractConv_gradWeights(BaseAbstractConv):
     """`op(images, output, spatial_lengths)` is the gradient of the filters."""
 
     includes = _has_role("kernel")
 
-    def __call__(self, *operands: Value) -> Variable:
-        images, output = map(T.as_variable, operands[:2])
+    def __call__(
+        self, img: Value, topgrad: Value, shape: Value = None, add_assert_shape: bool = True
+    ) -> Variable:
+        images, output = T.as_variable(img), T.as_variable(topgrad)
         leading = [
             output.shape[1],
             *(output.shape[2:] if self.unshared else ()),
             images.shape[1] // self.num_groups,
         ]
-        sizes = self._lengths(operands[2:], get_conv_gradweights_shape, images, output)
+        sizes = self._lengths(shape, get_conv_gradweights_shape, images, output)
         filters = T.zeros([*leading, *sizes], upcast(images.dtype, output.dtype))
         return _adjoint(self.convolve(images, filters), filters, output)
 
 
-def _correlating(base: type[AbstractConv]) -> Any:
+def _correlating(base: Any) -> Any:
     """The same class, for filters that are not flipped, with the settings of `CorrMM`."""
 
     def initialise(
-        self: AbstractConv,
+        self: BaseAbstractConv,
         border_mode: Any = "valid",
         subsample: Any = 1,
         filter_dilation: Any = 1,

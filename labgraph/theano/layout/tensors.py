@@ -187,7 +187,7 @@ _NETWORKS: dict[str, dict[str, str]] = {
         ".convolutions": f"""{_CONVOLUTION_CLASSES} conv2d=convolve conv3d=convolve causal_conv1d
             conv2d_grad_wrt_inputs=grad_wrt_inputs conv3d_grad_wrt_inputs=grad_wrt_inputs
             conv2d_grad_wrt_weights=grad_wrt_weights conv3d_grad_wrt_weights=grad_wrt_weights
-            separable_conv2d=separable_conv separable_conv3d=separable_conv BaseAbstractConv=AbstractConv""",
+            separable_conv2d=separable_conv separable_conv3d=separable_conv BaseAbstractConv""",
         ".convolution_shapes": """get_conv_output_shape get_conv_shape_1axis get_conv_gradinputs_shape
             get_conv_gradinputs_shape_1axis get_conv_gradweights_shape get_conv_gradweights_shape_1axis
             check_conv_gradinputs_shape assert_conv_shape assert_shape""",

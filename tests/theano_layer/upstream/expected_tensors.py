@@ -40,7 +40,7 @@ LONG_FILES = {
         REMOVED: "test_subsample",
     }),
     "tensor/nnet/tests/test_conv3d2d.py": (1, {INTERNAL: "test_get_diagonal_subtensor_view"}),
-    "tensor/nnet/tests/test_corr.py": (19, {}),
+    "tensor/nnet/tests/test_corr.py": (21, {}),
     "tensor/nnet/tests/test_neighbours.py": (13, {REMOVED: "test_grad_wrap_centered"}),
     "tensor/nnet/tests/test_sigm.py": (20, {
         INTERNAL: "test_perform_sigm_times_exp T_sigmoid_utils.*",
@@ -64,15 +64,15 @@ LONG_FILES = {
             TestTensorInstanceMethods.test_conj TestTensorInstanceMethods.test_real_imag""",
         TYPES: """*Tester.test_good test_maximum_minimum_grad T_tensorfromscalar.test1
             T_scalarfromtensor.test0 test_float32 test_upcast test_autocast""",
-        IN_PLACE: """*InplaceTester.test_good test_join_inplace test_xor""",
+        IN_PLACE: "*InplaceTester.test_good test_join_inplace test_xor",
         INTERNAL: """RoundHalfAwayFromZeroTester.test_good test_nan_inf_constant_signature
             T_max_and_argmax.test2 T_max_and_argmax.test_grad test_join_oneInput test_Op_dims test_1None_rval
             test_NNone_rval test_unbroadcast_addbroadcast test_mod test_divmod test_get_scalar_constant_value
             test_transpose TestInferShape.test_infer_shape""",
-        REMOVED: """test_flatnonzero test_stack_new_interface T_ceil.test_complex test_unalign test_bool""",
+        REMOVED: "test_flatnonzero test_stack_new_interface T_ceil.test_complex test_unalign test_bool",
         ERROR: """test_infer_shape_join test_mixed_ndim_error test_align_* test_tile test_dimshuffle_duplicate
             test_assert test_bad_number_of_shape test_bad_shape""",
-        NUMPY: """test_arithmetic_cast test_dtype_equality""",
+        NUMPY: "test_arithmetic_cast test_dtype_equality",
     }),
     "tensor/tests/test_extra_ops.py": (39, {
         ERROR: "test_searchsortedOp_on_no_1d_inp",

@@ -172,7 +172,7 @@ class Operators:
 
     def reshape(self, *lengths: Any, shape: Any = None, ndim: int | None = None) -> Variable:
         """The same elements in another shape, given as one sequence or as separate lengths."""
-        if len(lengths) == 2 and (isinstance(lengths[0], Sequence) or getattr(lengths[0], "ndim", 0)):
+        if len(lengths) == 2 and (isinstance(lengths[0], Sequence) or getattr(lengths[0], "ndim", 0) > 0):
             shape, ndim = lengths
         return _operation("reshape")(self, _sequence(lengths) if shape is None else shape, ndim)
 

@@ -60,7 +60,7 @@ class GradClip(ViewOp):
     """`grad_clip` as an operation."""
 
     __props__ = ("clip_lower_bound", "clip_upper_bound")
-    includes = staticmethod(lambda op: isinstance(op, CustomGradient))
+    includes = staticmethod(lambda item: isinstance(item, CustomGradient))
 
     def __init__(self, clip_lower_bound: float, clip_upper_bound: float) -> None:
         self.clip_lower_bound, self.clip_upper_bound = clip_lower_bound, clip_upper_bound

@@ -43,7 +43,7 @@ class Pattern(types.TensorType):
     def __call__(self, name: str | None = None) -> Any:
         return self._replace()(name)
 
-    def _replace(self, **changes: Any) -> Any:  # type: ignore[misc]
+    def _replace(self, **changes: Any) -> Any:
         return types.TensorType(*self)._replace(**changes)
 
     def __eq__(self, other: object) -> bool:

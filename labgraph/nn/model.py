@@ -89,13 +89,13 @@ class Model(HasWeights):
 
     def _connect(self, inputs: Any, outputs: Any) -> None:
         named_inputs, named_outputs = _named(inputs, "input"), _named(outputs, "output")
-        self.inputs, self.outputs = list(named_inputs.values()), list(named_outputs.values())
-        self.layout = Layout(
-            list(named_inputs), list(named_outputs), [v.ndim for v in self.inputs], self.columns
-        )
+        ranks = [variable.ndim for variable in named_inputs.values()]
+        self.layout = Layout(list(named_inputs), list(named_outputs), ranks, self.columns)
         self.packing = (
             "dict" if isinstance(outputs, Mapping) else "one" if isinstance(outputs, Variable) else "list"
         )
+        # Last, since a model that has inputs counts as made, even if an interrupt came.
+        self.inputs, self.outputs, self._compiled = [*named_inputs.values()], [*named_outputs.values()], {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_compiled": {}}

@@ -77,10 +77,8 @@ class Sequential(Layer, Model):
         """Make the model's graph, on this input."""
         with self.entered(self._prefix, None):
             self._connect(x, self.forward(x))
-        self.layout = self.layout._replace(
-            outputs=["output"] if self.packing == "one" else self.layout.outputs
-        )
-        self._compiled = {}
+        if self.packing == "one":
+            self.layout = self.layout._replace(outputs=["output"])
 
     def _build(self, batch: Batch) -> None:
         if not self.inputs:

@@ -88,6 +88,10 @@ class Torch(Namespace):
     def columns(self, matrix: Tensor, count: int, width: int) -> Sequence[Tensor]:
         return list(matrix.chunk(count, dim=1))
 
+    def sort(self, values: Tensor, axis: int) -> Tensor:
+        """The sorted values alone, as in NumPy."""
+        return torch.sort(values, axis).values
+
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         return functional.cross_entropy(logits, labels)
 

@@ -1,4 +1,4 @@
-"""Further recurrent networks: awkward sizes, masks, tables and inference."""
+"""Further recurrent networks: awkward sizes, masks, tables, sorts and inference."""
 
 from __future__ import annotations
 
@@ -167,3 +167,21 @@ def spiking(
     parameters = {"W": weights(rng, features, units), "leak": rng.normal(1, 0.3, units)}
     data = _regression(rng, steps, batch, features, units)
     return Problem(parameters, data, loss, product_flops(steps * batch, features, units, 1))
+
+
+@workload("further", {"steps": 5, "batch": 3, "units": 8}, cpu=1)
+def winners(rng: Generator, steps: int = 200, batch: int = 8, features: int = 8, units: int = 64) -> Problem:
+    """An RNN that sorts its 64 units at each step, and keeps what exceeds the upper quartile; 200 steps."""
+
+    def loss(ns: Namespace, p: Any, x: Tensor, y: Tensor) -> Tensor:
+        def step(x_t: Tensor, h: Tensor) -> list[Tensor]:
+            active = ns.tanh(x_t @ p.W + h @ p.U + p.b)
+            return [ns.relu(active - ns.sort(active, axis=1)[:, 3 * units // 4][:, None])]
+
+        (states,) = ns.scan(step, [x], [ns.zeros(x.shape[1], units)])
+        return ((states.last() - y) ** 2).mean()
+
+    flops = _layer_flops(steps * batch, features, units, 1)
+    return Problem(
+        _layer(rng, features, units, 1), _regression(rng, steps, batch, features, units), loss, flops
+    )

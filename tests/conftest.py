@@ -1,6 +1,7 @@
 """Fixtures for every suite: a private cache, and the back ends that a test runs on."""
 
 import os
+import signal
 import tempfile
 import zlib
 
@@ -8,6 +9,8 @@ import pytest
 
 _cache = tempfile.TemporaryDirectory(prefix="labgraph-tests-")
 os.environ["LABGRAPH_CACHE_DIR"] = _cache.name
+# A shell starts background jobs with interrupts ignored, which the tests' own processes would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 # The default suite runs one in so many of the tests on the CUDA emulator. `make test-full` runs them all.

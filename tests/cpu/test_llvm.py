@@ -55,6 +55,7 @@ entered, resume, emit = threading.Event(), threading.Event(), llvm._emit_object
 def held_up(*arguments):
     if not entered.is_set():
         entered.set()
+        time.sleep(0.2)
         os.kill(os.getpid(), signal.SIGINT)
     resume.wait()
     return emit(*arguments)

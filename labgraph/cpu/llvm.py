@@ -16,6 +16,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from labgraph.cpu.machine import Machine, host
+from labgraph.cpu.text import STACK_PROBE
 
 # What generated code calls in the interpreter. All but the signal check work without the GIL.
 PYTHON_FUNCTIONS = (
@@ -90,6 +91,8 @@ def compile_pieces(pieces: Sequence[str], machine: Machine, threads: int) -> lis
 
 def compile_module(source: str, machine: Machine) -> bytes:
     """An object file. The text is generated as it should run, so only stack cells are optimised."""
+    if machine.is_windows:  # It probes by itself, and would take this value for a function's name.
+        source = source.replace(STACK_PROBE, "")
     with _users.joined(), _target_machine(machine) as target, llvm.create_context() as context:
         # Joining vectors that were stored out of order, LLVM's pass may use one before it is made.
         # Code generation would abort the process on that, so such a module keeps its cells in memory.

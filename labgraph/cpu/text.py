@@ -12,7 +12,9 @@ from typing import TypeAlias
 # A register's name, or a constant.
 Integer: TypeAlias = str | int
 
-_EVERY_FUNCTION = 'nounwind "min-legal-vector-width"="512"'
+# A large frame touches each of its pages, so that it cannot step over the stack's guard page.
+STACK_PROBE = '"probe-stack"="inline-asm"'
+_EVERY_FUNCTION = f'nounwind "min-legal-vector-width"="512" {STACK_PROBE}'
 # A direct call reaches only 2 GiB, and another piece may be loaded anywhere. So declared functions are
 # `nonlazybind`, which calls them through a table, and the flag does the same for the calls that LLVM adds.
 _FOOTER = f"""

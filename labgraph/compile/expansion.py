@@ -11,6 +11,7 @@ from labgraph.compile.regions import data_in, is_length_arithmetic
 from labgraph.compile.shaping import LENGTH_FUNCTIONS
 from labgraph.compile.translation import RULES
 from labgraph.compile.windowed import Windowed, key_of
+from labgraph.control.rewrites import trim_of_stopped_loop
 from labgraph.control.scan_op import Scan, Step
 from labgraph.graph.nodes import Node, Variable
 from labgraph.graph.origin import inheriting
@@ -38,9 +39,11 @@ def expand(outputs: Sequence[Variable], step: Step | None = None) -> list[Variab
             if expansion is not None:
                 parts = [expansion] if isinstance(expansion, Variable) else expansion
                 return substitute(parts, {variable: variable for variable in inputs}, visit)
-        elif isinstance(op, lengths.Length) and (ran := _steps_that_ran(inputs[0])) is not None:
+        elif isinstance(op, lengths.Length) and (trim := trim_of_stopped_loop(inputs[0])) is not None:
+            # The shape of a stopped loop's rows needs none of them.
+            stack, steps_run = trim.inputs
             with inheriting(node.origin):
-                return [ran.inputs[1] if op.axis == 0 else op(ran.inputs[0])]
+                return [steps_run if op.axis == 0 else op(stack)]
         elif isinstance(op, Slice | SetSlice) and step is not None:
             with inheriting(node.origin):
                 if (window := _windowed(op, inputs, set(step.constants))) is not None:
@@ -48,18 +51,6 @@ def expand(outputs: Sequence[Variable], step: Step | None = None) -> list[Variab
         return reapply(node, inputs)
 
     return substitute(merge_repeated_loops(outputs), {}, visit)
-
-
-def _steps_that_ran(rows: Variable) -> Node | None:
-    """The node `stack[:steps_run]` of a loop with `until`, if it made the rows, whose shape needs none."""
-    trim = rows.owner
-    if trim is None or not isinstance(trim.op, Slice) or len(trim.inputs) != 2:
-        return None
-    (stack, count), scan = trim.inputs, trim.inputs[0].owner
-    if scan is None or not isinstance(scan.op, Scan) or scan.op.step.until is None:
-        return None
-    is_stack = stack.index in scan.op.step.split_outputs(range(len(scan.outputs)))[1]
-    return trim if is_stack and count is scan.outputs[-1] and trim.op.pattern[0] == (False, True, 1) else None
 
 
 def _windowed(

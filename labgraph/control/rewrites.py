@@ -17,21 +17,31 @@ from labgraph.tensor.shapes import BroadcastTo
 from labgraph.tensor.slicing import WHOLE, Slice
 
 
+def trim_of_stopped_loop(rows: Variable) -> Node | None:
+    """The node `stack[:steps_run]` of a loop with `until`, if that is what made the rows."""
+    trim = rows.owner
+    if trim is None or trim.op != Slice(((False, True, 1), *[WHOLE] * (rows.ndim - 1))):
+        return None
+    stack, count = trim.inputs
+    loop = stack.owner
+    if loop is None or not isinstance(loop.op, Scan) or loop.op.step.until is None:
+        return None
+    is_stack = stack.index in loop.op.step.split_outputs(range(len(loop.outputs)))[1]
+    return trim if is_stack and count is loop.outputs[-1] else None
+
+
 def last_state_of_stopped_loop(result: Variable) -> Variable | None:
     """`states[-1]` of a loop with `until` is its final carry, which needs no room for n_steps rows."""
     node = result.owner
     if node is None or not isinstance(node.op, Slice) or node.op.pattern[:1] != ("index",):
         return None
     rows, index, *others = node.inputs
-    ran = rows.owner
-    if index.known != -1 or ran is None or ran.op != Slice(((False, True, 1), *[WHOLE] * (rows.ndim - 1))):
+    if index.known != -1 or (trim := trim_of_stopped_loop(rows)) is None:
         return None
-    stack, count = ran.inputs
+    stack = trim.inputs[0]
     loop = stack.owner
-    if loop is None or not isinstance(loop.op, Scan) or loop.op.step.until is None:
-        return None
-    carry = loop.op.step.carry_of(stack.index)
-    if carry is None or count is not loop.outputs[-1] or stack.index < len(loop.op.step.carries):
+    assert loop is not None and isinstance(loop.op, Scan)
+    if (carry := loop.op.step.carry_of(stack.index)) is None:
         return None
     return node.op(_last_row(loop.outputs[carry], loop.inputs[0]), index, *others)
 

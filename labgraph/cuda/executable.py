@@ -107,7 +107,7 @@ class _Call:
             elif spent:
                 start = perf_counter()
                 self._start(step)
-                self._has_failed()
+                self._has_failed()  # Reading from the device waits for the launch.
                 seconds, runs = spent[step[1]]
                 spent[step[1]] = seconds + perf_counter() - start, runs + 1
             else:

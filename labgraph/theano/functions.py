@@ -24,7 +24,7 @@ from labgraph.tensor.inputs import as_variable
 from labgraph.theano.bases import OBJECT
 from labgraph.theano.compiled import Function, extended
 from labgraph.theano.graphs import clone
-from labgraph.theano.inputs import In, Out, Slot
+from labgraph.theano.inputs import In, Out, Slot, listed_outputs
 from labgraph.theano.modes import MonitorMode, core_mode, get_mode
 from labgraph.theano.settings import config
 from labgraph.theano.sparse_functions import has_sparse, sparse_function
@@ -76,11 +76,15 @@ def function(
         (slot.store, entry.update) for entry, slot in zip(entries, slots, strict=True) if slot.updates
     ]
     if not rebuild_strict:
-        results = clone([*_listed(outputs), *(as_variable(value) for _, value in updates)], givens, False)
+        results = clone(
+            [*listed_outputs(outputs), *(as_variable(value) for _, value in updates)], givens, False
+        )
         (outputs, updates), givens = _arranged(results, outputs, [target for target, _ in updates]), []
     givens += [(slot.variable, slot.store) for slot in slots if slot.updates]
     arguments = [slot.variable for slot in slots if not slot.updates]
-    roots = [x for x in (*_listed(outputs), *(x for _, x in (*updates, *givens))) if isinstance(x, Variable)]
+    roots = [
+        x for x in (*listed_outputs(outputs), *(x for _, x in (*updates, *givens))) if isinstance(x, Variable)
+    ]
     mode, policy = get_mode(mode), on_unused_input or config.on_unused_input
     build: Any = partial(
         runtime.function,
@@ -166,16 +170,6 @@ def _unwrapped(outputs: Any) -> Any:
     if isinstance(outputs, list | tuple):
         return list(map(_unwrapped, outputs))
     return [] if outputs is None else outputs.variable if isinstance(outputs, Out) else outputs
-
-
-def _listed(outputs: Any) -> list[Any]:
-    return (
-        list(outputs.values())
-        if isinstance(outputs, dict)
-        else outputs
-        if isinstance(outputs, list)
-        else [outputs]
-    )
 
 
 def _arranged(results: Sequence[Variable], outputs: Any, targets: Sequence[Any]) -> tuple[Any, list[Any]]:

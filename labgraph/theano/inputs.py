@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from labgraph.control.sequences import as_list
 from labgraph.graph.nodes import Variable
 from labgraph.graph.types import boxed
 from labgraph.runtime.arguments import ArgumentError, Signature
@@ -55,6 +57,11 @@ class Out:
 
     variable: Variable
     borrow: bool = False
+
+
+def listed_outputs(outputs: Any) -> list[Any]:
+    """A function's outputs as a list, whether they were given as one, several, a dict or none."""
+    return list(outputs.values()) if isinstance(outputs, Mapping) else as_list(outputs)
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from labgraph.theano.inputs import listed_outputs
 from labgraph.theano.sparse import SparseVariable, as_sparse_variable, parts_of
 
 
@@ -33,17 +34,11 @@ class SparseFunction:
             y.assembled([next(arrays_left) for _ in parts_of(y)])
             if isinstance(y, SparseVariable)
             else next(arrays_left)
-            for y in _listed(self._outputs)
+            for y in listed_outputs(self._outputs)
         ]
         if isinstance(self._outputs, Mapping):
             return dict(zip(self._outputs, results, strict=True))
         return results if isinstance(self._outputs, list | tuple | None) else results[0]
-
-
-def _listed(items: Any) -> list[Any]:
-    if isinstance(items, Mapping):
-        return list(items.values())
-    return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
 
 
 def _in_parts(pairs: Sequence[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
@@ -60,7 +55,9 @@ def _in_parts(pairs: Sequence[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
 
 def has_sparse(inputs: Sequence[Any], outputs: Any, *pairs: tuple[Any, Any]) -> bool:
     """Whether any input, output, or target of an update or a given is sparse."""
-    return any(isinstance(x, SparseVariable) for x in (*inputs, *_listed(outputs), *(x for x, _ in pairs)))
+    return any(
+        isinstance(x, SparseVariable) for x in (*inputs, *listed_outputs(outputs), *(x for x, _ in pairs))
+    )
 
 
 def sparse_function(
@@ -73,7 +70,7 @@ def sparse_function(
     """The function, from `build`, which makes one of dense variables."""
     dense = build(
         [part for x in inputs for part in parts_of(x)],
-        [part for y in _listed(outputs) for part in parts_of(y)],
+        [part for y in listed_outputs(outputs) for part in parts_of(y)],
         updates=_in_parts(updates),
         givens=_in_parts(givens),
         on_unused_input="ignore",
